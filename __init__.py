@@ -1,0 +1,17 @@
+"""PanoLess: the surroundings of a shiny object, as an HDRI.
+
+This tree is both a Python package and a Blender extension. Nothing is imported here, because the trainer has
+no bpy and Blender has no torch.
+"""
+
+
+def register() -> None:
+    from . import panoless_addon
+
+    panoless_addon.register()
+
+
+def unregister() -> None:
+    from . import panoless_addon
+
+    panoless_addon.unregister()

@@ -1,0 +1,82 @@
+"""Output folders that appear whole or not at all, and never at the cost of the user's own files."""
+
+import hashlib
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from .errors import PanoLessError
+from .transforms import read_json
+
+MANIFEST = ".panoless-files.json"  # what kind of output this is, and a hash of each file as it was written
+LITTER = (".DS_Store", "Thumbs.db", "desktop.ini")  # left by file browsers
+
+
+def check_replaceable(target: Path, kind: str) -> None:
+    """Raise unless `target` is absent, empty, or an earlier output of this `kind` that nobody has changed."""
+    nearest = next(path for path in (target, *target.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise PanoLessError(f"{nearest} is a file; the output must be a folder.")
+    if not os.access(nearest, os.W_OK):
+        raise PanoLessError(f"Cannot write to {nearest}; choose another output folder.")
+    if target.resolve() == Path.cwd():
+        raise PanoLessError("The output cannot be the current folder; name a folder inside it.")
+    manifest = read_json(target / MANIFEST) if (target / MANIFEST).is_file() else {}
+    if manifest.get("kind", kind) != kind:
+        raise PanoLessError(f"{target} holds a {manifest['kind']}, not a {kind}; choose another output folder.")
+    written = manifest.get("files", {})
+    for name, path in _files(target):
+        if name not in written or path.is_symlink() or written[name] != _digest(path):
+            state = "was changed after PanoLess wrote it" if name in written else "was not written by PanoLess"
+            raise PanoLessError(f"{path} {state}, so its folder is not replaced; choose another output folder.")
+
+
+def publish(finished: Path, target: Path, kind: str) -> None:
+    """Rename a `finished` folder to `target`, which is on the same disk, in place of an earlier output."""
+    files = {name: _digest(path) for name, path in _files(finished)}
+    (finished / MANIFEST).write_text(json.dumps({"kind": kind, "files": files}, indent=1), encoding="utf-8")
+    check_replaceable(target, kind)
+    target = target.resolve()
+    earlier = _sibling(target, "earlier")
+    try:
+        if target.exists():
+            target.rename(earlier)
+        finished.rename(target)
+    finally:
+        if earlier.exists() and not target.exists():
+            earlier.rename(target)
+        shutil.rmtree(earlier, ignore_errors=True)
+
+
+@contextmanager
+def staged_folder(target: Path, kind: str) -> Iterator[Path]:
+    """A scratch folder that becomes `target` if the block succeeds, and vanishes if it does not."""
+    check_replaceable(target, kind)
+    scratch = _sibling(target.resolve(), "partial")
+    try:
+        scratch.mkdir(parents=True)
+        yield scratch
+        publish(scratch, target, kind)
+    except OSError as error:
+        raise PanoLessError(f"Cannot write {target}: {error.strerror or error}.") from error
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _sibling(target: Path, role: str) -> Path:
+    return target.with_name(f".{target.name}.{role}-{uuid.uuid4().hex[:8]}")
+
+
+def _files(folder: Path) -> Iterator[tuple[str, Path]]:
+    for path in folder.rglob("*"):
+        if (path.is_symlink() or not path.is_dir()) and path.name not in (MANIFEST, *LITTER):
+            yield path.relative_to(folder).as_posix(), path
+
+
+def _digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
