@@ -1,0 +1,1 @@
+"""What the CPU kernels are built from: compilation, threads, SIMD lanes and small vectors."""

@@ -1,0 +1,65 @@
+"""Running kernels on every core. Results never depend on which thread ran first."""
+
+import itertools
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+PIECES_PER_THREAD = 8  # enough that uneven pieces even out
+SCRATCH_BYTES = 256 << 20  # `accumulate` uses fewer threads rather than more memory than this
+
+_pool = ThreadPoolExecutor(THREADS)
+
+
+def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`map` in parallel. The caller works too, so calls may nest."""
+    jobs = list(items)
+    results: list[Any] = [None] * len(jobs)
+    tickets = itertools.count()
+
+    def work() -> None:
+        try:
+            while (index := next(tickets)) < len(jobs):
+                results[index] = function(jobs[index])
+        except BaseException:
+            jobs.clear()
+            raise
+
+    helpers = [_pool.submit(work) for _ in range(min(THREADS, len(jobs)) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+def spread(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
+    """Run `kernel(start, stop, *arguments)` over `range(count)`. Pieces must write to different places."""
+    each(lambda span: kernel(*span, *arguments), _spans(count, THREADS * PIECES_PER_THREAD))
+
+
+def accumulate(kernel: Callable[..., None], count: int, shape: tuple[int, ...], *arguments: Any) -> np.ndarray:
+    """Run `kernel(start, stop, total, *arguments)` over `range(count)`, and sum the float32 totals it adds to."""
+
+    def partial_total(span: tuple[int, int]) -> np.ndarray:
+        total = np.zeros(shape, np.float32)
+        kernel(*span, total, *arguments)
+        return total
+
+    affordable = SCRATCH_BYTES // (4 * int(np.prod(shape)) + 1)
+    total, *others = each(partial_total, _spans(count, min(THREADS, affordable)))
+    for other in others:
+        total += other
+    return total
+
+
+def _spans(count: int, pieces: int) -> list[tuple[int, int]]:
+    pieces = max(1, min(count, pieces))
+    return [(piece * count // pieces, (piece + 1) * count // pieces) for piece in range(pieces)]
