@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import signal
 import threading
 import time
 
@@ -11,12 +12,16 @@ EXIT_INTERRUPTED = 130  # what a shell reports after Ctrl-C
 
 def exit_with_stdin() -> None:
     """From now on, the end of standard input raises KeyboardInterrupt in the main thread, and soon ends the process."""
-    threading.Thread(target=_watch, name="lifeline", daemon=True).start()
+    # The pipe moves to a descriptor of its own: on Windows, loading a DLL hangs while a thread reads descriptor 0.
+    pipe = os.dup(0)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
+    threading.Thread(target=_watch, args=(pipe,), name="lifeline", daemon=True).start()
 
 
-def _watch() -> None:
-    # The raw descriptor, because a thread that waits on sys.stdin holds its lock and aborts the interpreter's exit.
-    while os.read(0, 4096):
+def _watch(pipe: int) -> None:
+    while os.read(pipe, 4096):
         pass
     _thread.interrupt_main()
     time.sleep(GRACE_SECONDS)
