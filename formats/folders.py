@@ -30,14 +30,14 @@ def check_replaceable(target: Path, kind: str) -> None:
         raise PanoLessError(f"{target} holds a {manifest['kind']}, not a {kind}; choose another output folder.")
     written = manifest.get("files", {})
     for name, path in _files(target):
-        if name not in written or path.is_symlink() or written[name] != _digest(path):
+        if name not in written or path.is_symlink() or written[name] != file_digest(path):
             state = "was changed after PanoLess wrote it" if name in written else "was not written by PanoLess"
             raise PanoLessError(f"{path} {state}, so its folder is not replaced; choose another output folder.")
 
 
 def publish(finished: Path, target: Path, kind: str) -> None:
     """Rename a `finished` folder to `target`, which is on the same disk, in place of an earlier output."""
-    files = {name: _digest(path) for name, path in _files(finished)}
+    files = {name: file_digest(path) for name, path in _files(finished)}
     (finished / MANIFEST).write_text(json.dumps({"kind": kind, "files": files}, indent=1), encoding="utf-8")
     check_replaceable(target, kind)
     target = target.resolve()
@@ -77,6 +77,6 @@ def _files(folder: Path) -> Iterator[tuple[str, Path]]:
             yield path.relative_to(folder).as_posix(), path
 
 
-def _digest(path: Path) -> str:
+def file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,118 @@
+"""A recipe in, a dataset out."""
+
+import json
+import shutil
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+
+import bpy
+import numpy as np
+
+from ..formats import dataset
+from ..formats.camera import Camera
+from ..formats.errors import PanoLessError
+from ..formats.events import Event, Listener, ignore
+from ..formats.folders import check_replaceable, publish
+from ..formats.sphere import CUBE_FACES
+from ..formats.transforms import write_transforms
+from . import cycles, export
+from .arcs import jittered, plan_views
+from .geometry import Geometry
+from .recipe import Recipe
+from .record import describe, unfinished_folder
+from .stage import build_stage, show_reflector, show_surroundings
+from .visibility import TrueVisibility, share_of_sphere
+
+SCRATCH = "scratch"  # inside the unfinished dataset: Blender's own files, before they are split up
+
+
+def generate(recipe: Recipe, output: Path, listener: Listener = ignore, device: str = "auto") -> None:
+    """Render `recipe` into `output`, keeping the views of an interrupted run. This replaces Blender's open file."""
+    if not bpy.app.background:
+        raise PanoLessError("The generator replaces the open file, so it only runs in the background: blender -b.")
+    check_replaceable(output, "dataset")
+    listener(Event("progress", "Building the scene", 0.0))
+    with cycles.quiet():
+        reflector = build_stage(recipe)
+        geometry = Geometry.of(reflector)
+        device = cycles.prepare(recipe.samples, device, geometry.ball)
+    views = plan_views(recipe, geometry.ball)
+    listener(Event("note", f"Rendering with Cycles on {'the CPU' if device == 'CPU' else f'the GPU ({device})'}."))
+    record = describe(recipe, listener)
+    folder = unfinished_folder(output, record)
+    try:
+        for name in (SCRATCH, "truth", *(split for split in views if views[split])):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        if not (folder / dataset.TRUE_CUBEMAP).exists():
+            listener(Event("progress", "Rendering the true maps", 0.0))
+            show_surroundings(reflector)
+            _render_true_maps(recipe, geometry.ball.centre, folder)
+        show_reflector(reflector)
+        seen = _render_views(recipe, views, TrueVisibility(geometry.blocked), folder, listener)
+        export.write_image(folder / dataset.TRUE_VISIBILITY, np.dstack([seen] * 3))
+        _write_poses(recipe, views, folder)
+        record |= {"device": device, "coverage": share_of_sphere(seen)}
+        (folder / dataset.RECORD).write_text(json.dumps(record, indent=1), encoding="utf-8")
+        shutil.rmtree(folder / SCRATCH)
+        publish(folder, output, "dataset")
+    except OSError as error:
+        raise PanoLessError(f"Cannot write {output}: {error.strerror or error}.") from error
+
+
+def _render_true_maps(recipe: Recipe, centre: np.ndarray, folder: Path) -> None:
+    def shoot() -> np.ndarray:
+        cycles.render(folder / SCRATCH / "map.exr")
+        return export.take_passes(folder / SCRATCH / "map.exr").colour[..., :3]
+
+    lens = Camera.from_angle(np.eye(4), recipe.map_height // 2, recipe.map_height // 2, np.pi / 2)
+    faces = [lens.posed(np.transpose([right, down, forward]), centre) for forward, right, down in CUBE_FACES.values()]
+    cycles.aim_panorama(faces[0].resized(recipe.map_height, recipe.map_height), recipe.seed)
+    export.write_image(folder / dataset.TRUE_ENVIRONMENT, shoot())
+    images = []
+    for face in faces:
+        cycles.aim(face, recipe.seed)
+        images.append(shoot())
+    export.write_image(folder / dataset.TRUE_CUBEMAP, np.hstack(images))
+
+
+def _render_views(
+    recipe: Recipe, views: dict[str, list[Camera]], visibility: TrueVisibility, folder: Path, listener: Listener
+) -> np.ndarray:
+    """Returns the true visibility. Each view's files are written while the next one renders."""
+
+    def finish(stem: Path, camera: Camera, render: Path | None) -> None:
+        passes = export.take_passes(render) if render else export.read_view(stem)
+        if render:
+            export.write_view(stem, passes)
+        if stem.parent.name == "train":
+            visibility.add_view(camera, passes.colour[..., 3], passes.normal, passes.depth)
+
+    frames = [(folder / name, camera) for split in views for name, camera in _named(".", split, views[split])]
+    if kept := sum(export.is_written(stem) for stem, _ in frames):
+        listener(Event("note", f"Resuming: {kept} of {len(frames)} views are already rendered."))
+    pending: list[Future[None]] = []
+    with ThreadPoolExecutor(1) as writer:
+        for index, (stem, camera) in enumerate(frames):
+            listener(Event("progress", "Rendering views", index / len(frames)))
+            render = None if export.is_written(stem) else folder / SCRATCH / f"{index}.exr"
+            if render:
+                cycles.aim(camera, recipe.seed * len(frames) + index)
+                cycles.render(render)
+            if pending:
+                pending.pop().result()
+            pending.append(writer.submit(finish, stem, camera, render))
+        pending.pop().result()
+    listener(Event("progress", "Rendering views", 1.0))
+    return visibility.image(recipe.map_height)
+
+
+def _write_poses(recipe: Recipe, views: dict[str, list[Camera]], folder: Path) -> None:
+    write_transforms(folder / dataset.TRUE_CAMERAS, _named("..", "train", views["train"]))
+    listed = views | {"train": jittered(views["train"], recipe.jitter, recipe.seed)}
+    for split, cameras in listed.items():
+        if cameras:
+            write_transforms(folder / f"transforms_{split}.json", _named(".", split, cameras))
+
+
+def _named(root: str, split: str, cameras: list[Camera]) -> list[tuple[str, Camera]]:
+    return [(f"{root}/{split}/r_{index}", camera) for index, camera in enumerate(cameras)]

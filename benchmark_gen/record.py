@@ -1,0 +1,42 @@
+"""What a dataset was made from, so that it can be made again or taken up where it stopped."""
+
+import hashlib
+import json
+import tomllib
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import bpy
+
+from ..formats import dataset
+from ..formats.events import Event, Listener
+from ..formats.folders import file_digest
+from .recipe import Recipe
+
+UNFINISHED = ".unfinished-"  # between the output's name and the fingerprint of its record
+
+
+def describe(recipe: Recipe, listener: Listener) -> dict[str, Any]:
+    """The record of a recipe whose scene is open. Files appear by name and hash, never by their place on disk."""
+    named = {key: Path(path) for key in ("file", "hdri") if (path := getattr(recipe, key))}
+    linked = map(Path, bpy.utils.blend_paths(absolute=True, packed=False))
+    assets = {path.resolve() for path in (*named.values(), *linked) if path.is_file()}
+    for image in bpy.data.images:
+        path = Path(bpy.path.abspath(image.filepath, library=image.library))
+        if recipe.is_blend and image.users and image.source == "FILE" and not (image.packed_file or path.is_file()):
+            listener(Event("warning", f"The image {path} is missing, and renders as magenta."))
+    manifest = tomllib.loads((Path(__file__).parents[1] / "blender_manifest.toml").read_text(encoding="utf-8"))
+    return {
+        "format_version": dataset.FORMAT_VERSION,
+        "versions": {"panoless": manifest["version"], "blender": bpy.app.version_string},
+        "settings": asdict(recipe) | {key: path.name for key, path in named.items()},
+        "assets": [{"name": name, "sha256": sha} for name, sha in sorted((p.name, file_digest(p)) for p in assets)],
+    }
+
+
+def unfinished_folder(output: Path, record: dict[str, Any]) -> Path:
+    """Where this record's dataset is built. Other settings or assets get another folder, so views never mix."""
+    fingerprint = hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:8]
+    output = output.resolve()
+    return output.with_name(output.name + UNFINISHED + fingerprint)
