@@ -15,7 +15,8 @@ bpy.utils.expose_bundled_modules()
 oiio = importlib.import_module("OpenImageIO")
 
 BACKGROUND_DEPTH = 1e9  # Cycles writes 1e10 where a ray hits nothing
-FILE_OPTIONS = {  # the fastest lossless settings: compression competes with Cycles for the cores
+# The fastest lossless settings: compression competes with Cycles for the cores.
+FILE_OPTIONS: dict[str, dict[str, str | int]] = {
     ".exr": {"compression": "zip:1"},
     ".png": {"png:compressionLevel": 1, "oiio:UnassociatedAlpha": 1},
 }
@@ -80,7 +81,8 @@ def write_image(path: Path, image: np.ndarray) -> None:
 
 def _read_channels(path: Path) -> dict[str, np.ndarray]:
     """Every channel of every part: Blender 5 writes one part per pass."""
-    file, channels, part = oiio.ImageInput.open(str(path)), {}, 0
+    file, part = oiio.ImageInput.open(str(path)), 0
+    channels: dict[str, np.ndarray] = {}
     if file is None:
         raise OSError(" ".join(oiio.geterror().split()))
     try:

@@ -42,9 +42,13 @@ def as_arguments(settings: dict[str, Any]) -> list[str]:
     return arguments
 
 
-def run(arguments: argparse.Namespace, listener: Listener) -> None:
+def recipe_of(arguments: argparse.Namespace) -> Recipe:
     overrides = {name: value for name in SETTINGS if (value := getattr(arguments, name)) is not None}
-    recipe = load_recipe(arguments.scene, **overrides)
+    return load_recipe(arguments.scene, **overrides)
+
+
+def run(arguments: argparse.Namespace, listener: Listener) -> None:
+    recipe = recipe_of(arguments)
     if not importlib.util.find_spec("bpy"):
         raise PanoLessError("Rendering needs Blender: run `pip install bpy`, or `blender -b -P gen_shiny_partial.py`.")
     from .generate import generate
