@@ -19,7 +19,7 @@ from . import cycles, export
 from .arcs import jittered, plan_views
 from .geometry import Geometry
 from .recipe import Recipe
-from .record import describe, unfinished_folder
+from .record import describe, is_finished, unfinished_folder
 from .stage import build_stage, show_reflector, show_surroundings
 from .visibility import TrueVisibility, share_of_sphere
 
@@ -37,8 +37,11 @@ def generate(recipe: Recipe, output: Path, listener: Listener = ignore, device: 
         geometry = Geometry.of(reflector)
         device = cycles.prepare(recipe.samples, device, geometry.ball)
     views = plan_views(recipe, geometry.ball)
-    listener(Event("note", f"Rendering with Cycles on {'the CPU' if device == 'CPU' else f'the GPU ({device})'}."))
     record = describe(recipe, listener)
+    if is_finished(output, record):
+        listener(Event("note", f"{output} already holds this dataset."))
+        return
+    listener(Event("note", f"Rendering with Cycles on {'the CPU' if device == 'CPU' else f'the GPU ({device})'}."))
     folder = unfinished_folder(output, record)
     try:
         for name in (SCRATCH, "truth", *(split for split in views if views[split])):
@@ -82,6 +85,8 @@ def _render_views(
 
     def finish(stem: Path, camera: Camera, render: Path | None) -> None:
         passes = export.take_passes(render) if render else export.read_view(stem)
+        if stem == frames[0][0] and not passes.colour[..., 3].any():
+            raise PanoLessError("The reflector does not show in the first view; is its collection hidden in renders?")
         if render:
             export.write_view(stem, passes)
         if stem.parent.name == "train":

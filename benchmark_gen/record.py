@@ -11,7 +11,8 @@ import bpy
 
 from ..formats import dataset
 from ..formats.events import Event, Listener
-from ..formats.folders import file_digest
+from ..formats.folders import MANIFEST, file_digest
+from ..formats.transforms import read_json
 from .recipe import Recipe
 
 UNFINISHED = ".unfinished-"  # between the output's name and the fingerprint of its record
@@ -33,6 +34,15 @@ def describe(recipe: Recipe, listener: Listener) -> dict[str, Any]:
         "settings": asdict(recipe) | {key: path.name for key, path in named.items()},
         "assets": [{"name": name, "sha256": sha} for name, sha in sorted((p.name, file_digest(p)) for p in assets)],
     }
+
+
+def is_finished(output: Path, record: dict[str, Any]) -> bool:
+    """Whether `output`, whose files are known to be unchanged, already holds all of this record's dataset."""
+    if not (output / dataset.RECORD).is_file():
+        return False
+    stored = read_json(output / dataset.RECORD)
+    is_same = json.dumps({key: stored.get(key) for key in record}) == json.dumps(record)
+    return is_same and all((output / name).is_file() for name in read_json(output / MANIFEST)["files"])
 
 
 def unfinished_folder(output: Path, record: dict[str, Any]) -> Path:

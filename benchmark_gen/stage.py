@@ -66,7 +66,18 @@ def _open_blend(path: Path, name: str | None) -> bpy.types.Object:
     if reflector is None:
         missing = f"no object {name!r} in its view layer" if name else "no active object"
         raise PanoLessError(f"{path} has {missing}; name the reflector with --object.")
+    _evaluate_as_rendered(reflector)
     return reflector
+
+
+def _evaluate_as_rendered(reflector: bpy.types.Object) -> None:
+    """Python sees the viewport's geometry, and the framing and the true visibility must match the frames."""
+    render = bpy.context.scene.render
+    render.simplify_subdivision, reflector.hide_viewport = render.simplify_subdivision_render, False
+    for modifier in reflector.modifiers:
+        modifier.show_viewport = modifier.show_render
+        if modifier.type in ("SUBSURF", "MULTIRES"):
+            modifier.levels = modifier.render_levels
 
 
 def _import_mesh(path: Path) -> bpy.types.Object:

@@ -42,8 +42,7 @@ def plan_reconstruction(task: Task, context: bpy.types.Context, capture_path: st
         capture = absolute(capture_path)
         folder = _plan_folder(task, settings.output, capture.parent.name if capture.suffix == ".json" else capture.stem)
     else:
-        if not trainer_setup.last_diagnosis().get("ready"):  # better to learn this before the render than after
-            task.steps.append(trainer_setup.doctor_step(trainer))
+        task.steps.append(trainer_setup.doctor_step(trainer))  # a broken trainer shows before the render, not after
         folder = _plan_render(task, context, test_views=0)
         capture = folder / CAPTURE
 

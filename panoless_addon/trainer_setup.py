@@ -34,7 +34,7 @@ def trainer_command() -> list[str | Path]:
     named = preferences().python
     if not is_set_up():
         raise PanoLessError("The trainer is not set up: press Set Up Trainer, or name a Python in the preferences.")
-    python = (shutil.which(absolute(named)) or shutil.which(named)) if named else _own_python()
+    python = (shutil.which(str(absolute(named))) or shutil.which(named)) if named else _own_python()
     if not python:
         raise PanoLessError(f"{named} is not a program; name a Python interpreter in the preferences.")
     return _command(python)
@@ -69,11 +69,11 @@ def install_steps(cuda: bool) -> list[Step]:
         raise PanoLessError("Set-up downloads packages: allow online access in Preferences > System > Network.")
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     requirements = project["dependencies"] + (project["optional-dependencies"]["cuda"] if cuda else [])
-    script = Path(__file__).with_name("install.py")
+    script = ["-I", "-X", "utf8", str(Path(__file__).with_name("install.py"))]
     (_environment() / COMPLETE).unlink(missing_ok=True)
     return [
-        Step("Creating the environment", [sys.executable, "-I", script, "create", _environment()], 0.02),
-        Step("Finding packages", [_own_python(), "-I", script, "fill", *requirements], 0.95),
+        Step("Creating the environment", [sys.executable, *script, "create", _environment()], 0.02),
+        Step("Finding packages", [_own_python(), *script, "fill", *requirements], 0.95),
         doctor_step(_command(_own_python())),
     ]
 

@@ -6,7 +6,7 @@ import bpy
 
 from . import running, trainer_setup
 
-CHARACTER_PIXELS = 6.2  # the interface font's mean width at scale 1, with a little to spare
+CHARACTER_PIXELS = 6.7  # the interface font's mean width at scale 1, with a little to spare
 MARGIN_PIXELS = 75  # the tabs, the padding and an icon
 PREFERENCES_PIXELS = 520  # an add-on's preferences take only part of their region
 PREVIEW_SCALE = 10  # icon heights

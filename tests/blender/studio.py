@@ -112,7 +112,7 @@ def diffuse_ball(toward=((1, 0.3, -0.4), (-1, -0.3, 0.4))):
     """The pixels of a white matte ball, seen from opposite sides."""
     matte = ball("Matte", metallic=0)
     bpy.context.scene.render.film_transparent = True
-    views = np.array([shoot(one, -3 * Vector(one), size=12, samples=2048, width=2) for one in toward])
+    views = np.array([shoot(one, -3 * Vector(one), size=8, samples=1024, width=2) for one in toward])
     bpy.context.scene.render.film_transparent = False
     bpy.data.objects.remove(matte)
     return views[views[..., 3] > 0.999][:, :3]

@@ -24,7 +24,7 @@ def snapshot():
         (one.identifier, str(np.array(getattr(owner, one.identifier))))
         for owner in (*owners, bpy.context.view_layer)
         for one in owner.bl_rna.properties
-        if one.type != "COLLECTION"
+        if one.type != "COLLECTION" and not getattr(one, "is_deprecated", False)
     ]
     return values, sorted(map(repr, bpy.data.user_map())), bpy.data.filepath
 

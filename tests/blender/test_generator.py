@@ -123,6 +123,15 @@ def test_a_reflection_that_hits_the_reflector_again_is_not_seen(tmp_path):
     assert seen_behind(wall_top=1.5) == 0 < seen_behind(wall_top=-0.01)
 
 
+def test_true_visibility_follows_the_rendered_subdivision(tmp_path):
+    bpy.ops.mesh.primitive_cube_add()
+    bpy.context.active_object.data.shade_smooth()
+    modifier = bpy.context.active_object.modifiers.new("Round", "SUBSURF")
+    modifier.levels, modifier.render_levels = 0, 4
+    dataset = make(saved(tmp_path), tmp_path / "out", size=128, span=0, train_views=1, test_views=0, roughness=0)
+    assert json.loads((dataset / "dataset.json").read_text())["coverage"] > 0.5
+
+
 def test_other_objects_and_lamps_show_in_the_reflector_and_the_truth_but_never_hide_it(tmp_path):
     bpy.ops.mesh.primitive_plane_add(size=2, location=(2, 0, 0), rotation=(0, np.pi / 2, 0))
     glow = studio.with_nodes(bpy.data.materials.new("Glow"))
@@ -179,22 +188,31 @@ def test_an_interrupted_run_resumes_to_the_same_pixels_and_never_mixes_settings(
     def contents(dataset):
         return {path.relative_to(dataset): studio.read_exr(path).tobytes() for path in dataset.rglob("*.exr")}
 
+    studio.coded_world().cycles.sampling_method = "NONE"
+    studio.ball()
+    scene = saved(tmp_path)
     with pytest.raises(KeyboardInterrupt):
-        make("mirror", tmp_path / "out", interrupt)
+        make(scene, tmp_path / "out", interrupt)
     assert not (tmp_path / "out").exists()
     (first,) = tmp_path.glob("out.unfinished-*/train/r_0.png")
     written = first.stat().st_mtime_ns
-    other_seed = contents(make("mirror", tmp_path / "out", seed=1))
-    resumed = make("mirror", tmp_path / "out")
+    other_seed = contents(make(scene, tmp_path / "out", seed=1))
+    resumed = make(scene, tmp_path / "out")
+    make(scene, resumed, interrupt)  # a finished dataset is not rendered again
     assert (resumed / "train/r_0.png").stat().st_mtime_ns == written
-    assert contents(resumed) == contents(make("mirror", tmp_path / "whole")) != other_seed
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "whole"]
+    assert contents(resumed) == contents(make(scene, tmp_path / "whole")) != other_seed
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["out", "scène 1.blend", "whole"]
 
 
 def test_bad_input_is_refused_and_nothing_is_lost(tmp_path):
     (tmp_path / "mine").mkdir()
     for name in ("mine/notes.txt", "bad.blend", "bad.exr", "bad.obj"):
         (tmp_path / name).write_text("not that")
+    hidden = bpy.data.collections.new("Hidden")
+    hidden.hide_render = True
+    hidden.objects.link(studio.ball("Hidden"))
+    bpy.context.scene.collection.objects.unlink(hidden.objects[0])
+    bpy.context.scene.collection.children.link(hidden)
     bpy.ops.object.empty_add()
     blend = saved(tmp_path)
     for scene, output, settings, cause in [
@@ -204,6 +222,7 @@ def test_bad_input_is_refused_and_nothing_is_lost(tmp_path):
         ("mirror", "out", {"hdri": str(tmp_path / "bad.exr")}, "bad.exr"),
         ("mirror", "out", {"distance": 0.5}, "would touch"),
         (blend, "out", {}, "needs faces"),
+        (blend, "empty", {"object": "Hidden"}, "does not show"),
         (blend, "out", {"object": "Teapot"}, "no object 'Teapot'"),
     ]:
         with pytest.raises(PanoLessError, match=cause):
@@ -237,3 +256,13 @@ def test_the_script_fails_with_one_line(tmp_path):
     failed = subprocess.run([*SCRIPT, "--", "--scene", "teapot"], cwd=tmp_path, capture_output=True, text=True)
     assert failed.returncode == 1
     assert failed.stderr == "Error: teapot is neither a file nor one of the scenes cola, mirror, vase.\n"
+
+
+@pytest.mark.skipif(bpy.app.version < (5, 0), reason="the working space is a choice since Blender 5")
+def test_an_acescg_file_gives_rec709_frames_and_takes_a_rec709_result(tmp_path):
+    bpy.ops.wm.set_working_color_space(working_space="ACEScg")
+    colour = np.array([4.0, 0.5, 0.1])
+    bpy.ops.panoless.import_result(directory=str(studio.write_result(tmp_path / "red", np.tile(colour, (8, 16, 1)))))
+    studio.ball()
+    dataset = make(saved(tmp_path), tmp_path / "out")
+    assert studio.read_exr(dataset / "train/r_0.exr")[16, 16, :3] == pytest.approx(colour, abs=0.01)

@@ -1,0 +1,64 @@
+"""How long the add-on holds Blender's interface: when it is enabled, and on each tick of a real job."""
+
+import importlib
+import subprocess
+import sys
+import tempfile
+import time
+from typing import Any
+
+import numpy as np
+from panoless.tools import extension
+
+STARTS = 7
+ENABLE = f"""
+import bpy, addon_utils, time
+start = time.perf_counter()
+assert addon_utils.enable({extension.MODULE!r}, default_set=True)
+print(time.perf_counter() - start)
+"""
+
+
+def enable_seconds(*python_options: str) -> list[float]:
+    """Each in a new Blender."""
+    command = [sys.executable, *python_options, "-c", ENABLE]
+    return [float(subprocess.check_output(command).split()[-1]) for _ in range(STARTS)]
+
+
+def module(name: str) -> Any:
+    return importlib.import_module(f"{extension.MODULE}.{name}")
+
+
+def time_a_job() -> None:
+    """One press of Reconstruct Environment on the vase, polled as a window would poll it."""
+    import bpy
+
+    bpy.context.preferences.addons[extension.MODULE].preferences.python = sys.executable
+    vase = module("benchmark_gen.stage").build_stage(module("benchmark_gen.recipe").load_recipe("vase"))
+    running, settings = module("panoless_addon.running"), bpy.context.scene.panoless
+    running.blocks = lambda: False
+    with tempfile.TemporaryDirectory() as settings.output:
+        settings.reflector, settings.train_views, settings.size = vase, 24, 256
+        start = time.perf_counter()
+        bpy.ops.panoless.reconstruct_environment()
+        pressing, ticks = time.perf_counter() - start, []
+        while running.busy():
+            time.sleep(running.TICK_SECONDS)
+            start = time.perf_counter()
+            running.tick()
+            ticks.append(1000 * (time.perf_counter() - start))
+    assert running.job.state == "done", running.job.error
+    *polls, importing = ticks
+    print(f"pressing the button: {1000 * pressing:.0f} ms")
+    median, high, worst = np.percentile(polls, [50, 99, 100])
+    print(f"{len(polls)} ticks: median {median:.2f} ms, 99th percentile {high:.2f} ms, worst {worst:.2f} ms")
+    print(f"building the world at the end: {importing:.0f} ms")
+
+
+if __name__ == "__main__":
+    extension.start_blender("benchmark")
+    print(f"enabling: median {1000 * np.median(enable_seconds()):.1f} ms of {STARTS} starts")
+    with tempfile.TemporaryDirectory() as empty:
+        uncached = enable_seconds("-B", "-X", f"pycache_prefix={empty}")
+    print(f"enabling with no bytecode cached: median {1000 * np.median(uncached):.1f} ms")
+    time_a_job()
