@@ -1,1 +1,1 @@
-"""Conventions and files. Every module but `images` and `ply` needs NumPy alone, so Blender can import it."""
+"""Conventions and files. Every module but `images`, `photos` and `ply` needs NumPy alone, so Blender can import it."""

@@ -44,7 +44,9 @@ def rasterise(positions, rotations, scales, opacities, features, camera):
         rank = ((before > 0.5) & (weight > 0)) * torch.arange(1, len(near) + 1).to(rows.device)
         median = F.pad(depth, (1, 0))[rank.amax(1)]
         distortion = 2 * (weight * (depth * weight.cumsum(1) - (weight * depth).cumsum(1))).sum(1)
-        return torch.cat([(weight @ blended[near]).T, torch.stack([weight.sum(1), median, distortion])]).view(-1, 16, 16)
+        return torch.cat([(weight @ blended[near]).T, torch.stack([weight.sum(1), median, distortion])]).view(
+            -1, 16, 16
+        )
 
     tiles = [[tile(left, top) for left in range(0, camera.width, 16)] for top in range(0, camera.height, 16)]
     image = torch.cat([torch.cat(row, 2) for row in tiles], 1)[:, : camera.height, : camera.width]

@@ -68,8 +68,6 @@ class _Rasterise(torch.autograd.Function):
         slots = np.empty((len(entries), projected.shape[1]), np.float32)
         spread(blend_backward, len(first_entry) - 2, *context.drawing, image_gradient, slots)
         gradient, pose = np.zeros(projected.shape, np.float32), np.zeros((len(projected), 9), np.float32)
-        spread(
-            project_backward, len(pose), *context.poses, *_optics(camera), context.first_slot, slots, gradient, pose
-        )
+        spread(project_backward, len(pose), *context.poses, *_optics(camera), context.first_slot, slots, gradient, pose)
         parts = pose[:, :3], pose[:, 3:7], pose[:, 7:], gradient[:, OPACITY], gradient[:, CHANNELS:-4]
         return None, *map(torch.from_numpy, parts)

@@ -1,0 +1,106 @@
+"""The `panoless` command. Each command imports what it needs when it runs, so help and mistakes answer at once."""
+
+import argparse
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from . import console
+from .benchmark_gen import options as generator
+from .formats.errors import PanoLessError
+from .formats.events import Event, Listener
+from .formats.lifeline import exit_with_stdin
+from .formats.materials import MATERIALS
+from .trainer.settings import DEVICES, FILLS, PRESETS, Settings
+
+Command = Callable[[argparse.Namespace, Listener], object]
+
+
+def _reconstruct(arguments: argparse.Namespace, listener: Listener) -> None:
+    from .formats.folders import check_replaceable
+    from .formats.transforms import find_transforms, read_transforms
+
+    chosen = {name: getattr(arguments, name) for name in ("preset", "device", "steps", "seed", "map_height", "fill")}
+    settings = Settings(**chosen, reflectance=tuple(arguments.reflectance or ()) or MATERIALS[arguments.material])
+    read_transforms(find_transforms(arguments.capture))  # the commonest mistakes, before torch takes its time to load
+    check_replaceable(arguments.output, "result")
+    from .trainer.reconstruction import reconstruct
+
+    result = reconstruct(arguments.capture, arguments.output, settings, listener, arguments.preview)
+    listener(Event("note", f"{result.report['coverage']:.0%} of the sphere was seen well enough to trust."))
+    listener(Event("done", str(arguments.output)))
+
+
+def _render(arguments: argparse.Namespace, listener: Listener) -> None:
+    from .formats.result import read_report
+
+    read_report(arguments.result)
+    from .trainer.render import render
+
+    render(arguments.result, arguments.cameras, arguments.output, arguments.device, listener)
+    listener(Event("done", str(arguments.output)))
+
+
+def _doctor(arguments: argparse.Namespace) -> int:
+    from .doctor import describe, examine
+
+    findings = examine()
+    print(json.dumps(findings) if arguments.json else describe(findings))
+    return 0 if findings["ready"] else 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="panoless", description="The surroundings of a shiny object, as an HDRI.")
+    commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
+
+    def job(name: str, run: Command, summary: str) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        command.set_defaults(run=run)
+        reporting = command.add_argument_group("reporting")
+        reporting.add_argument("--progress", choices=console.STYLES, default="bar", help="default: bar")
+        reporting.add_argument("--exit-with-stdin", action="store_true", help="stop when standard input closes")
+        return command
+
+    generator.add_arguments(job("generate", generator.run, "render a one-sided capture with ground truth"))
+
+    command = job("reconstruct", _reconstruct, "recover the surroundings from a capture")
+    command.add_argument("capture", type=Path, help="a folder with transforms.json, or that file")
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="RESULT", help="the folder to write")
+    command.add_argument("--preset", choices=PRESETS, default="standard", help="default: standard")
+    command.add_argument("--device", choices=DEVICES, default="auto", help="for the surfels; default: auto")
+    command.add_argument("--steps", type=int, help="of the surfel stage; the paper's whole schedule scales with it")
+    command.add_argument("--seed", type=int, default=0, help="default: 0")
+    command.add_argument("--map-height", type=int, metavar="ROWS", help="default: what the capture resolves")
+    command.add_argument("--fill", choices=FILLS, help="of unseen directions; default: smooth, or none for paper")
+    material = command.add_mutually_exclusive_group()
+    material.add_argument("--material", choices=MATERIALS, default="auto", help="what the object is; default: auto")
+    material.add_argument("--reflectance", type=float, nargs=3, metavar=("R", "G", "B"), help="linear, seen head on")
+    command.add_argument("--preview", type=Path, metavar="FILE.png", help="keep a picture of the map so far here")
+
+    command = job("render", _render, "draw a result from other cameras")
+    command.add_argument("result", type=Path, help="a folder written by reconstruct")
+    command.add_argument("--cameras", type=Path, required=True, metavar="FILE.json", help="a transforms-style file")
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to write")
+    command.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
+
+    command = commands.add_parser("doctor", help="show which Python, device and packages the trainer has")
+    command.add_argument("--json", action="store_true", help="for programs")
+    return parser
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(words)
+    if arguments.command == "doctor":
+        return _doctor(arguments)
+    with console.console(arguments.progress) as listener:
+        try:
+            if arguments.exit_with_stdin:
+                exit_with_stdin()
+            arguments.run(arguments, listener)
+        except (PanoLessError, OSError, MemoryError) as error:
+            listener(Event("error", str(error) or "Out of memory."))
+            return 1
+        except KeyboardInterrupt:
+            listener(Event("error", "Cancelled."))
+            return 130
+    return 0

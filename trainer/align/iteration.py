@@ -1,0 +1,141 @@
+"""One iteration of Align: trace, compare, linearise, solve, move."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import ndimage
+
+from ..capture import Frame
+from ..compute.threads import accumulate, spread
+from ..optics import fresnel
+from ..sight import look, rig_of
+from ..surface.grid import Surface
+from .agreement import Tone, compare, map_eliminator
+from .exposure import exposure_step
+from .observations import Outline, Samples
+from .poses import LEAST_ZOOM_DOUBT, Poses
+from .products import camera_blocks
+from .rows import Rows, anchor_rows, outline_rows, reflection_rows
+from .skyline import Skyline
+from .smoothness import bending
+from .solver import Problem, solve
+
+LEAST_MASK_ERROR = 0.03  # pixels
+WORST_MASK_ERROR = 1.0  # pixels; were a worse fit to count for less, the prior would worsen it further
+INDEPENDENT_ERRORS = 24  # along one outline, however many points are drawn from it
+OUTLINE_OUTLIER = 3.0  # deviations at which an outline point's weight is halved
+ANCHOR_DOUBT = 0.1  # how far the spline's gradient may be from length 1, in one cell
+STEP_DOUBT = 0.7  # cells; damps the coefficients that nothing else holds
+LONGEST_STEP = 0.8  # cells
+CREASE = 3.0
+MISPLACED_OUTLINES = 0.6
+MISPLACED_REFLECTIONS = 0.1
+ZOOM_FROM = 16
+
+
+@dataclass(frozen=True)
+class Estimate:
+    surface: Surface
+    poses: Poses
+    drift: np.ndarray  # (V, 3), logarithm of each frame's gain over its recorded exposure
+    mask_error: float = np.inf  # pixels
+    turn: float = np.inf  # how far the last step turned the typical normal, radians
+    disagreement: float = np.inf  # the typical pixel's residual before that step
+
+
+@dataclass(frozen=True)
+class Task:
+    """What an iteration fits, and what it may move."""
+
+    frames: list[Frame]
+    outline: Outline
+    bend: float  # the smoothness prior's typical third difference, radians
+    samples: Samples | None = None  # None fits the outlines alone
+    map_size: int = 0
+    reflectance: np.ndarray | None = None
+    moves_cameras: bool = True
+    region: np.ndarray | None = None  # like the grid: the coefficients that may move; by default all near the surface
+
+
+def iterate(task: Task, estimate: Estimate) -> Estimate:
+    surface, rig = estimate.surface, rig_of(estimate.poses.cameras())
+    crossed = surface.crossed_cells()
+    near = ndimage.maximum_filter(crossed, 4)
+    free = near if task.region is None else near & task.region
+    anchors, normals = surface.snapped(surface.origin + surface.cell * (np.argwhere(crossed & free) + 0.5))
+    pixels, outlines = len(task.samples or ()), len(task.outline.views)
+    rows = Rows.blank(len(anchors) + outlines + pixels)
+    anchored, outlined = rows[: len(anchors)], rows[len(anchors) : len(anchors) + outlines]
+    spread(anchor_rows, len(anchors), surface.field, anchors, 1 / ANCHOR_DOUBT, anchored.jacobian, anchored.residual)
+    estimate = replace(estimate, mask_error=_fit_outline(task.outline, surface, rig, outlined))
+    without_map: Callable[[np.ndarray], np.ndarray] = np.asarray
+    if task.samples:
+        estimate, rows, without_map = _fit_reflections(task, task.samples, estimate, rig, rows)
+    skyline = Skyline.narrowest(free)
+    prior, damping = (
+        bending(surface, near, skyline.unknown, task.bend, CREASE * task.bend),
+        (STEP_DOUBT * surface.cell) ** -2,
+    )
+    poses = estimate.poses
+    sh = [_explained_by_poses(r, len(rig)) for r in (outlined, rows[len(anchors) + outlines :])]
+    Poses.sh = sh
+    if task.moves_cameras and (sh[0] > MISPLACED_OUTLINES or sh[1] > MISPLACED_REFLECTIONS):
+        poses = poses.released()
+    if task.map_size < ZOOM_FROM:
+        poses = replace(poses, zoom_doubt=LEAST_ZOOM_DOUBT)
+    change, poses = solve(
+        Problem(rows, skyline, prior, damping, without_map, poses), len(rig), LONGEST_STEP * surface.cell
+    )
+    turns = replace(surface, coefficients=change).evaluate(anchors)[1]
+    turn = float(np.median(np.linalg.norm(np.cross(turns, normals), axis=1)))
+    if task.region is None:
+        surface = surface.moved(change, free)
+    else:
+        surface = replace(surface, coefficients=surface.coefficients + change)
+    return replace(estimate, surface=surface, poses=poses or estimate.poses, turn=turn)
+
+
+def _explained_by_poses(rows: Rows, views: int) -> float:
+    """The share of the typical view's squared residuals that would go if it alone were moved."""
+    rows.camera[:, 7] = rows.residual
+    blocks = accumulate(camera_blocks, len(rows.first), (views, 8, 8), rows.jacobian).astype(float)
+    poses, pulls = blocks[:, :6, :6] * (1 + 1e-5 * np.eye(6)) + 1e-9 * np.eye(6), blocks[:, :6, 7:]
+    explained = (pulls * np.linalg.solve(poses, pulls)).sum((1, 2))
+    return float(explained.sum() / (blocks[:, 7, 7].sum() + 1e-9))
+
+
+def _fit_outline(outline: Outline, surface: Surface, rig: np.ndarray, rows: Rows) -> float:
+    """Fill in the outline's rows, weighted by the masks' error, and return that error."""
+    rows.view[:] = outline.views
+    spread(outline_rows, len(outline.views), surface.field, rig, outline.pixels, rows.jacobian, rows.residual)
+    error = max(1.48 * float(np.median(np.abs(rows.residual))), LEAST_MASK_ERROR)
+    scales = 1 / np.hypot(1, rows.residual / np.float32(OUTLINE_OUTLIER * error)) / min(error, WORST_MASK_ERROR)
+    scales *= np.sqrt(min(1, INDEPENDENT_ERRORS * len(rig) / len(scales)))
+    rows.residual[np.isinf(rows.residual)] = 0
+    rows.residual[:] *= scales
+    rows.shape[:] *= scales[:, None]
+    rows.camera[:] *= scales[:, None]
+    return error
+
+
+def _fit_reflections(
+    task: Task, samples: Samples, estimate: Estimate, rig: np.ndarray, rows: Rows
+) -> tuple[Estimate, Rows, Callable[[np.ndarray], np.ndarray]]:
+    """Fill in the last rows, for the samples that reflect the map, and cut off the rest."""
+    start = len(rows.first) - len(samples)
+    sight = look(estimate.surface, rig, samples.views, samples.pixels)
+    usable = np.flatnonzero(sight.escapes)
+    samples, sight, rows = samples[usable], sight[usable], rows[: start + len(usable)]
+    exposures = (np.array([frame.exposure for frame in task.frames]) * np.exp(estimate.drift)).astype(np.float32)
+    tone, gains = Tone.fitted(task.frames, samples, exposures), exposures.take(samples.views, 0)
+    radiance = samples.colours / (gains * fresnel(task.reflectance, sight.cosine[:, None]))
+    agreement = compare(samples, sight, radiance, gains[:, 1], tone, task.map_size, 2 * estimate.mask_error)
+    scales, own = np.sqrt(agreement.weights), rows[start:]
+    own.view[:], own.residual[:] = samples.views, scales * agreement.residual
+    slopes = np.empty((len(usable), 3), np.float32)
+    arguments = samples.pixels, sight.distance.copy(), scales, agreement.atlas, own.jacobian, slopes
+    spread(reflection_rows, len(usable), estimate.surface.field, rig, *arguments)
+    drift = exposure_step(agreement, samples.views, tone, estimate.drift)
+    estimate = replace(estimate, drift=drift, disagreement=float(np.mean(np.abs(agreement.residual))))
+    return estimate, rows, map_eliminator(sight.reflected, scales, slopes, task.map_size, start)

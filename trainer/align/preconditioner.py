@@ -1,0 +1,80 @@
+"""An approximate inverse of Align's normal equations: exact but for the map, and for how cameras differ from their
+neighbours.
+
+The unknowns are the free coefficients, six for each view, and the zoom. Much of a change of shape can be hidden by
+moving the cameras, and conjugate gradients alone would take hundreds of steps to find such directions.
+"""
+
+import numpy as np
+import scipy.linalg
+import scipy.sparse
+
+from ..compute.lanes import WIDTH
+from ..compute.threads import THREADS, accumulate, each
+from .poses import Poses
+from .products import camera_blocks, shape_blocks
+from .rows import Rows
+from .skyline import PANEL, Skyline
+
+GROUPS = 32  # of neighbouring cameras that are solved together with the surface; it bounds the cost for long clips
+
+
+class Preconditioner:
+    def __init__(
+        self, rows: Rows, skyline: Skyline, stiffness: scipy.sparse.csr_array, poses: Poses | None, rounding: float
+    ) -> None:
+        """`rounding` is the share by which diagonals are raised, to stay positive definite in single precision."""
+        self.count, self.moves_cameras = skyline.count, poses is not None
+        group = poses.groups(GROUPS) if poses else np.zeros(0, np.int32)
+        groups = int(group.max(initial=-1)) + 1
+        order = (np.sort(rows.first.astype(np.int64) << 32 | np.arange(len(rows.first))) & 0xFFFFFFFF).astype(np.int32)
+        layout = skyline.unknown, skyline.column_offsets, skyline.size, group, groups
+        size = (skyline.size + self.count * groups * WIDTH,)
+        entries, coupling = np.split(
+            accumulate(shape_blocks, len(order), size, rows.jacobian, order, *layout), [skyline.size]
+        )
+        lower = scipy.sparse.tril(stiffness, format="coo")
+        entries[skyline.column_offsets[lower.col] + PANEL * lower.row.astype(np.int64)] += lower.data
+        self.factor = skyline.factorise(entries, rounding)
+        if poses:
+            self._add_cameras(rows, poses, group, coupling.reshape(self.count, groups, WIDTH), rounding)
+
+    def _add_cameras(self, rows: Rows, poses: Poses, group: np.ndarray, coupling: np.ndarray, rounding: float) -> None:
+        blocks = accumulate(camera_blocks, len(rows.first), (len(group), WIDTH, WIDTH), rows.jacobian).astype(float)
+        blocks *= 1 + rounding * np.eye(WIDTH)
+        blocks[:, :6, :6] += np.diag(poses.precisions)
+        self.members = (group == np.arange(coupling.shape[1])[:, None]).astype(float)  # (groups, views)
+        shared = np.tensordot(self.members, blocks, 1)
+        self.view_inverses, self.group_inverses = np.linalg.inv(blocks[:, :6, :6]), np.linalg.inv(shared[:, :6, :6])
+        joint = scipy.linalg.block_diag(*shared[:, :6, :6], shared[:, 6, 6].sum() + poses.zoom_doubt**-2)
+        joint[-1, :-1] = joint[:-1, -1] = shared[:, :6, 6].ravel()
+        border = np.column_stack([coupling[..., :6].reshape(self.count, -1), coupling[..., 6].sum(1)])
+        self.border = np.hstack(each(self.factor.forward, np.array_split(border, min(THREADS, 4), 1)))
+        self.schur = scipy.linalg.cho_factor(joint - self.border.T @ self.border)
+        self.zoom_variance = 1 / max(self.schur[0][-1, -1] ** 2 - poses.zoom_doubt**-2, 1.0)
+        self.constraints = np.pad(poses.frame_constraints(), ((0, 0), (self.count, 1)))
+        responses = self._unconstrained(self.constraints.T)
+        self.responses = responses @ np.linalg.pinv(self.constraints @ responses)
+
+    @property
+    def variances(self) -> tuple[np.ndarray, float]:
+        """Of each camera's corrections if all else were known, (V, 6); and of the zoom, by the data alone."""
+        return np.einsum("vii->vi", self.view_inverses), self.zoom_variance
+
+    def __call__(self, pull: np.ndarray) -> np.ndarray:
+        """Every step that this returns keeps the world frame, so the solution that is built from them does too."""
+        if not self.moves_cameras:
+            return np.pad(self.factor.backward(self.factor.forward(pull[: self.count])), (0, len(pull) - self.count))
+        step = self._unconstrained(pull[:, None])[:, 0]
+        return step - self.responses @ (self.constraints @ step)
+
+    def _unconstrained(self, pulls: np.ndarray) -> np.ndarray:
+        by_view = pulls[self.count : -1].reshape(-1, 6, pulls.shape[1])
+        by_group = np.tensordot(self.members, by_view, 1)
+        halfway = self.factor.forward(pulls[: self.count])
+        joint_pull = np.vstack([by_group.reshape(-1, pulls.shape[1]), pulls[-1]]) - self.border.T @ halfway
+        joint = scipy.linalg.cho_solve(self.schur, joint_pull)
+        shape = self.factor.backward(halfway - self.border @ joint.astype(np.float32))
+        together = joint[:-1].reshape(by_group.shape) - self.group_inverses @ by_group
+        cameras = self.view_inverses @ by_view + np.tensordot(self.members.T, together, 1)
+        return np.vstack([shape, cameras.reshape(-1, pulls.shape[1]), joint[-1]])

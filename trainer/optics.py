@@ -1,0 +1,27 @@
+"""The image model that every stage shares, written so that it runs in kernels and on arrays and tensors.
+
+pixel = exposure * (fresnel(reflectance, cosine) * map(reflect(view, normal)) + diffuse)
+"""
+
+from typing import Any
+
+from .compute.jit import inlined
+from .compute.vectors import Vector, along, dot
+
+GLASS = 1.5  # refractive index of the clear coat whose Fresnel curve stands for every material's
+
+
+@inlined
+def reflect(view: Vector, normal: Vector) -> Vector:
+    return along(view, normal, -2 * dot(view, normal))
+
+
+@inlined
+def fresnel(reflectance: Any, cosine: Any) -> Any:
+    """From `reflectance` head on to 1 at grazing angles: exact for paint, and near Schlick's curve for metals."""
+    refracted = (GLASS * GLASS - 1 + cosine * cosine) ** 0.5
+    across = (cosine - refracted) / (cosine + refracted)
+    within = (GLASS * GLASS * cosine - refracted) / (GLASS * GLASS * cosine + refracted)
+    head_on = ((GLASS - 1) / (GLASS + 1)) ** 2
+    rise = (0.5 * (across * across + within * within) - head_on) / (1 - head_on)
+    return reflectance + (1 - reflectance) * rise

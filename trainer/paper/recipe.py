@@ -1,0 +1,44 @@
+"""The published settings. Lengths are shares of the cameras' extent, and times are steps."""
+
+from dataclasses import dataclass, field, replace
+
+RATES = {"opacity_logits": 0.05, "log_scales": 0.005, "rotations": 0.001, "diffuse": 0.001, "map": 0.02}
+# However short the schedule, a surfel gets this long to show its worth: opacity moves only so far in a step.
+LEAST_INTERVALS = {"densify_every": 100, "reset_every": 400, "propagate_every": 400}
+TIMES = ("decay_steps", "silhouette_until", "densify_from", "densify_until", "propagate_from", *LEAST_INTERVALS)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    steps: int = 45_000
+    points: int = 100_000
+    map_size: int = 128
+    rates: dict[str, float] = field(default_factory=RATES.copy)
+    position_rates: tuple[float, float] = (1.6e-4, 1.6e-6)
+    decay_steps: int = 30_000
+    ssim_share: float = 0.2
+    normal_weight: float = 0.5
+    median_share: float = 0.5  # of the surface depth; the rest is the expected depth
+    silhouette_weight: float = 1.0
+    silhouette_until: int = 3_000
+    densify_from: int = 500
+    densify_until: int = 12_000
+    densify_every: int = 100
+    densify_gradient: float = 2e-4  # mean pull on a surfel's position, in half image widths
+    split_above: float = 0.01  # larger surfels are split, smaller ones cloned
+    prune_below: float = 0.1  # opacity
+    prune_above: float = 0.1  # scale, once opacities have been reset
+    reset_every: int = 3_000
+    propagate_from: int = 3_000
+    propagate_every: int = 1_000
+    visible_alpha: float = 0.05
+
+    def scaled(self, steps: int) -> "Recipe":
+        """The whole schedule, stretched or shrunk to `steps`."""
+        times = {name: round(getattr(self, name) * steps / self.steps) for name in TIMES}
+        times |= {name: max(times[name], least) for name, least in LEAST_INTERVALS.items()}
+        return replace(self, steps=steps, **times)  # type: ignore[arg-type]
+
+    def position_rate(self, step: int) -> float:
+        first, last = self.position_rates
+        return first * (last / first) ** min(step / max(self.decay_steps, 1), 1)

@@ -1,0 +1,54 @@
+"""Where the object is, and the working frame in which it fills the unit ball. The axes stay the world's."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from ..formats.camera import Camera
+from ..formats.errors import PanoLessError
+from ..formats.sphere import unit
+from .capture import Frame
+from .compute.threads import each
+
+MIN_BASELINE = np.radians(1.0)  # root-mean-square angle between the views below which depth is a guess
+
+
+@dataclass(frozen=True)
+class Placement:
+    centre: np.ndarray
+    radius: float
+
+    def to_working(self, camera: Camera) -> Camera:
+        return camera.posed(camera.axes, (camera.position - self.centre) / self.radius)
+
+    def to_world(self, camera: Camera) -> Camera:
+        return camera.posed(camera.axes, camera.position * self.radius + self.centre)
+
+
+def place(frames: list[Frame]) -> tuple[Placement, list[Frame]]:
+    """Meet the rays through the masks' middles. Returns the frames with their cameras in the working frame."""
+    rays, spreads = map(np.array, zip(*each(_cone, frames), strict=True))
+    positions = np.array([frame.camera.position for frame in frames])
+    middle = positions.mean(0)
+    across = np.eye(3) - rays[:, :, None] * rays[:, None]
+    if np.linalg.eigvalsh(across.mean(0))[0] < MIN_BASELINE**2 or not np.ptp(positions, axis=0).any():
+        raise PanoLessError("The cameras all see the object from one direction; move around it by 20 degrees or more.")
+    centre = middle + np.linalg.solve(across.sum(0), np.einsum("nij,nj->i", across, positions - middle))
+    distances = np.linalg.norm(centre - positions, axis=1)
+    misses = np.arccos((unit(centre - positions) * rays).sum(1).clip(-1, 1))
+    if np.median(misses / spreads) > 0.5:
+        raise PanoLessError(
+            "The cameras do not look at one common object. Poses must be camera-to-world, looking along -Z with +Y up."
+        )
+    placement = Placement(centre, float(np.quantile(distances * np.sin(spreads), 0.9)))
+    return placement, [replace(frame, camera=placement.to_working(frame.camera)) for frame in frames]
+
+
+def _cone(frame: Frame) -> tuple[np.ndarray, float]:
+    """The axis and half-angle of the narrowest cone around the mask."""
+    outlines, _ = cv2.findContours((frame.mask > 127).view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    largest = max(map(cv2.contourArea, outlines))
+    pixels = np.concatenate([outline[:, 0] for outline in outlines if cv2.contourArea(outline) >= 0.05 * largest])
+    axis = frame.camera.rays(np.add(cv2.minEnclosingCircle(pixels)[0], 0.5))
+    return axis, float(np.arccos((frame.camera.rays(pixels + 0.5) @ axis).min().clip(-1, 1)))

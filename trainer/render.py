@@ -1,0 +1,95 @@
+"""Drawing a reflector under a map."""
+
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from ..formats.camera import Camera
+from ..formats.errors import PanoLessError
+from ..formats.events import Listener, ignore
+from ..formats.folders import staged_folder
+from ..formats.images import write_exr
+from ..formats.photos import SUFFIXES
+from ..formats.sphere import unit
+from ..formats.transforms import read_transforms
+from . import cubemap
+from .compute.jit import kernel
+from .compute.threads import spread
+from .compute.vectors import along, dot, normalised, put_vector, vector_at
+from .device import choose_device
+from .fuse.patches import reflected_light
+from .optics import fresnel, reflect
+from .progress import Progress
+from .reflector import Reflector
+from .result import read_scene
+from .surface.spline import MISS, Field, trace_reflection, value_and_gradient
+
+MOST_BOUNCES = 5
+SUPERSAMPLING = 2  # along each axis
+BAND_PIXELS = 1 << 20  # drawn at a time, which bounds the memory for any size of image
+
+
+@kernel
+def _follow(start: int, stop: int, field: Field, paths: np.ndarray, cosines: np.ndarray) -> None:
+    """Bounce (point, normal, reflected ray) rows on until they leave the object, noting each bounce's cosine."""
+    for row in range(start, stop):
+        point, normal, ray = vector_at(paths, row, 0), vector_at(paths, row, 3), vector_at(paths, row, 6)
+        for bounce in range(cosines.shape[1]):
+            distance = trace_reflection(field, point, normal, ray)
+            if distance == MISS:
+                break
+            point = along(point, ray, distance)
+            normal = normalised(value_and_gradient(field, point)[1])
+            cosines[row, bounce], ray = abs(dot(ray, normal)), reflect(ray, normal)
+        put_vector(paths, row, 6, ray)
+
+
+def _samples(reflector: Reflector, camera: Camera, atlas: np.ndarray) -> np.ndarray:
+    """(H, W, 7): premultiplied colour, alpha and weighted normal at each pixel's centre."""
+    seen = reflector.seen_by(camera)
+    sight, mirroring, again = seen.sight, seen.mirroring, np.flatnonzero(seen.sight.bounce > 0)
+    if reflector.surface and len(again):
+        paths = np.column_stack([sight[again].points(camera.position), sight.normal[again], sight.reflected[again]])
+        cosines = np.zeros((len(again), MOST_BOUNCES))  # grazing reflects everything, so 0 is no bounce
+        spread(_follow, len(again), reflector.surface.field, paths, cosines)
+        sight.reflected[again] = paths[:, 6:]
+        mirroring[again] *= fresnel(seen.reflectance[again, None], cosines[..., None]).prod(1)
+    colour = mirroring * reflected_light(atlas, sight.patch) + seen.diffuse
+    image = np.zeros((camera.height * camera.width, 7), np.float32)
+    image[seen.pixels] = np.column_stack([colour, np.ones_like(seen.alpha), sight.normal]) * seen.alpha[:, None]
+    return image.reshape(camera.height, camera.width, 7)
+
+
+def draw(reflector: Reflector, camera: Camera, atlas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Linear premultiplied RGBA, and unit world normals that are zero off the object.
+
+    Surfels without a surface were fitted to their own aliasing, so they are drawn with one sample to a pixel."""
+    fine, bands, rows = SUPERSAMPLING if reflector.surface else 1, [], max(16, BAND_PIXELS // camera.width // 16 * 16)
+    for top in range(0, camera.height, rows):
+        band = camera.cropped(0, top, camera.width, min(rows, camera.height - top))
+        samples = _samples(reflector, band.resized(fine * band.width, fine * band.height), atlas)
+        bands.append(sum(samples[i::fine, j::fine] for i in range(fine) for j in range(fine)) / np.float32(fine**2))
+    image = np.concatenate(bands)
+    return image[..., :4], unit(image[..., 4:]) * (image[..., 3:4] >= 0.5)
+
+
+def render(result: Path, cameras: Path, output: Path, device: str = "auto", listener: Listener = ignore) -> None:
+    """Write `<stem>.exr` and `<stem>_normal.exr` into `output` for each frame of a transforms-style file."""
+    views: dict[str, Camera] = {}
+    for frame in read_transforms(cameras):
+        path = PurePosixPath(frame.file_path)
+        stem = path.stem if path.suffix.lower() in SUFFIXES else path.name
+        if not stem.strip(".") or "\0" in stem or {stem, stem + "_normal", stem.removesuffix("_normal")} & views.keys():
+            raise PanoLessError(f"{cameras}: frame {frame.file_path!r} needs a file name of its own.")
+        views[stem] = frame.camera()
+    progress = Progress({"render": 1}, listener)
+    with staged_folder(output, "set of renders") as folder, progress.stage("render"):
+        reflector, placement, environment = read_scene(result)
+        reflector = replace(reflector, surfels=reflector.surfels.to(choose_device(device, progress.note)))
+        atlas = cubemap.from_equirect(environment[..., :3])
+        for done, (stem, camera) in enumerate(views.items(), 1):
+            colour, normals = draw(reflector, placement.to_working(camera), atlas)
+            write_exr(folder / f"{stem}.exr", colour)
+            write_exr(folder / f"{stem}_normal.exr", normals)
+            progress.advance(done / len(views))
