@@ -19,6 +19,7 @@ MIN_VIEWS = 6  # fewer outlines do not bound a shape
 MAX_VIEWS = 5_000
 MIN_OBJECT_PIXELS = 64  # a smaller mask counts as empty
 BORDER = 8  # pixels kept around the mask
+WHOLLY_COVERED = 250  # of 255
 CLIPPED_CODE = 250 / 255  # noise and compression move a clipped value a few codes down from the top
 
 
@@ -31,6 +32,7 @@ class Frame:
     window: tuple[int, int, int, int]  # where the part starts in the photograph, and that one's width and height
     colour: np.ndarray  # (H, W, 3), as in `Photo`
     mask: np.ndarray  # (H, W), uint8 coverage
+    insets: np.ndarray  # (H, W), uint8: pixels to the nearest one that the object does not wholly cover
     exposure: np.ndarray = field(default_factory=lambda: np.ones(3))  # per channel, so also the white balance
 
     @property
@@ -52,10 +54,6 @@ class Frame:
         """Linear light as recorded, (H, W, 3), or (N, 3) at flat pixel indices."""
         colour = self.colour if pixels is None else self.colour.reshape(-1, 3)[pixels]
         return _decoding_table(colour.dtype).take(colour) if colour.dtype.kind == "u" else colour
-
-    def inset(self) -> np.ndarray:
-        """Each pixel's distance to the nearest one that the object does not wholly cover, in pixels."""
-        return cv2.distanceTransform((self.mask >= 250).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
 
 
 @dataclass(frozen=True)
@@ -120,7 +118,9 @@ def _load_frame(entry: ListedFrame, file: Path) -> tuple[Frame, float | None] | 
     )
     colour, mask = colour[rows, columns].copy(), mask[rows, columns].copy()
     camera = camera.cropped(columns.start, rows.start, mask.shape[1], mask.shape[0])
-    return Frame(entry.file_path, camera, (columns.start, rows.start, width, height), colour, mask), photo.exposure
+    insets = cv2.distanceTransform((mask >= WHOLLY_COVERED).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_3)
+    window, insets = (columns.start, rows.start, width, height), cv2.convertScaleAbs(insets)
+    return Frame(entry.file_path, camera, window, colour, mask, insets), photo.exposure
 
 
 def _mask(entry: ListedFrame, file: Path, photo: Photo) -> np.ndarray:

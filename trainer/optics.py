@@ -24,4 +24,5 @@ def fresnel(reflectance: Any, cosine: Any) -> Any:
     within = (GLASS * GLASS * cosine - refracted) / (GLASS * GLASS * cosine + refracted)
     head_on = ((GLASS - 1) / (GLASS + 1)) ** 2
     rise = (0.5 * (across * across + within * within) - head_on) / (1 - head_on)
-    return reflectance + (1 - reflectance) * rise
+    grazing = 0.5 * (1 + reflectance / head_on - abs(1 - reflectance / head_on))  # 1, but less for matte parts
+    return reflectance + (grazing - reflectance) * rise

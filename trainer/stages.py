@@ -10,13 +10,14 @@ from .capture import Frame
 from .compute.threads import each
 from .fuse.fill import filled_smoothly
 from .fuse.radiance import resolved_size, solve_map
-from .fuse.reflections import measure
+from .fuse.reflections import measure, thinning, usable_pixels
 from .fuse.trust import judge
 from .paper.recipe import Recipe
 from .paper.training import train
 from .progress import Progress
 from .reflector import Reflector
 from .settings import Settings
+from .splat import train_surfels
 from .surfels import seed_surfels
 
 
@@ -43,8 +44,8 @@ class Preset:
 
 LEVELS = ((4, 30_000), (8, 30_000), (16, 50_000), (32, 80_000), (64, 120_000))
 PRESETS = {
-    "draft": Preset(schedule.Effort(LEVELS[1:4], 2, 0), 0.04, 0, 1_000_000, 2),
-    "standard": Preset(schedule.Effort(LEVELS, 6, 1), 0.02, 0, 16_000_000, 6),
+    "draft": Preset(schedule.Effort(LEVELS[1:4], 2, False), 0.04, 0, 1_000_000, 2),
+    "standard": Preset(schedule.Effort(LEVELS, 6, True), 0.02, 0, 16_000_000, 6),
 }
 
 
@@ -58,16 +59,18 @@ def ours(frames: list[Frame], settings: Settings, device: str, progress: Progres
         surface, frames = schedule.outcome(frames, estimate)
     with progress.stage("splat"):
         reflector = Reflector(seed_surfels(surface, preset.surfel_spacing, reflectance, rng).to(device), surface)
+        rim, steps = 2.5 * estimate.mask_error, preset.steps if settings.steps is None else settings.steps
+        reflector = train_surfels(reflector, frames, rim, steps, lambda done, atlas: progress.advance(done, lambda: atlas))
     with progress.stage("fuse"):
-        outcome = fuse(frames, reflector, 2.5 * estimate.mask_error, preset, settings, progress)
+        outcome = fuse(frames, reflector, rim, preset, settings, progress)
     return replace(outcome, reflector=Reflector(reflector.surfels.to("cpu"), surface))
 
 
 def fuse(
     frames: list[Frame], reflector: Reflector, rim: float, preset: Preset, settings: Settings, progress: Progress
 ) -> Outcome:
-    stride = -(-sum(np.count_nonzero(frame.mask) for frame in frames) // preset.fused_pixels)
-    views = each(lambda frame: measure(reflector, frame, rim, stride), frames)
+    stride = thinning(frames, preset.fused_pixels)
+    views = each(lambda frame: measure(usable_pixels(reflector, frame, rim, stride), frame, rim), frames)
     if sum(len(view.trust) for view in views) < 1000:
         raise PanoLessError(
             "Hardly any pixel reflects the surroundings; check that the masks and poses fit the frames."

@@ -75,8 +75,8 @@ def seed_surfels(surface: Surface, spacing: float, reflectance: np.ndarray, rng:
         (np.stack([np.bincount(voxel, axis) for axis in points.T]) / counts).T[counts > 1]
     )
     gaps = KDTree(points).query(points, [5])[0].clip(0.5 * spacing, 1.5 * spacing)
-    upper = normals * np.where(normals[:, 2:] < 0, -1, 1)  # a disc has no front, and this keeps the turn from Z small
-    rotations = unit(np.column_stack([1 + upper[:, 2], -upper[:, 1], upper[:, 0], np.zeros(len(upper))]))
+    rotations = unit(np.column_stack([1 + normals[:, 2], -normals[:, 1], normals[:, 0], np.zeros(len(normals))]))
+    rotations[normals[:, 2] < -0.99999] = [0, 1, 0, 0]  # any half turn points Z straight down
     opacity_logits = np.full_like(gaps, np.log(SEED_OPACITY / (1 - SEED_OPACITY)))
     log_scales, zeros = np.log(SEED_OVERLAP * gaps).repeat(2, 1), np.zeros_like(points)
     arrays = points, opacity_logits, log_scales, rotations, zeros, zeros + reflectance, zeros

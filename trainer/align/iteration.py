@@ -18,7 +18,7 @@ from .poses import LEAST_ZOOM_DOUBT, Poses
 from .products import camera_blocks
 from .rows import Rows, anchor_rows, outline_rows, reflection_rows
 from .skyline import Skyline
-from .smoothness import bending
+from .smoothness import shape_prior
 from .solver import Problem, solve
 
 LEAST_MASK_ERROR = 0.03  # pixels
@@ -28,9 +28,9 @@ OUTLINE_OUTLIER = 3.0  # deviations at which an outline point's weight is halved
 ANCHOR_DOUBT = 0.1  # how far the spline's gradient may be from length 1, in one cell
 STEP_DOUBT = 0.7  # cells; damps the coefficients that nothing else holds
 LONGEST_STEP = 0.8  # cells
-CREASE = 3.0
 MISPLACED_OUTLINES = 0.6
 MISPLACED_REFLECTIONS = 0.1
+HOLLOWS_FROM = 32
 ZOOM_FROM = 16
 
 
@@ -50,7 +50,6 @@ class Task:
 
     frames: list[Frame]
     outline: Outline
-    bend: float  # the smoothness prior's typical third difference, radians
     samples: Samples | None = None  # None fits the outlines alone
     map_size: int = 0
     reflectance: np.ndarray | None = None
@@ -74,7 +73,7 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
         estimate, rows, without_map = _fit_reflections(task, task.samples, estimate, rig, rows)
     skyline = Skyline.narrowest(free)
     prior, damping = (
-        bending(surface, near, skyline.unknown, task.bend, CREASE * task.bend),
+        shape_prior(surface, near, skyline.unknown, task.map_size < HOLLOWS_FROM),
         (STEP_DOUBT * surface.cell) ** -2,
     )
     poses = estimate.poses

@@ -56,10 +56,10 @@ def draw_samples(frames: list[Frame], count: int, rng: np.random.Generator) -> S
 
     def draw(job: tuple[Frame, np.random.Generator]) -> tuple[np.ndarray, ...]:
         frame, generator = job
-        insets = frame.inset().ravel()
+        insets = frame.insets.ravel()
         inside = np.flatnonzero(insets > 0)
         chosen = inside[generator.random(len(inside), np.float32) * len(inside) < count / len(frames)]
-        return pixel_centres(chosen, frame.camera.width), frame.linear(chosen), insets[chosen]
+        return pixel_centres(chosen, frame.camera.width), frame.linear(chosen), np.float32(insets[chosen])
 
     pixels, colours, insets = zip(*each(draw, zip(frames, rng.spawn(len(frames)), strict=True)), strict=True)
     return Samples(_views(list(pixels)), np.concatenate(pixels), np.concatenate(colours), np.concatenate(insets))

@@ -1,6 +1,8 @@
-"""The prior on the surface: the spline's third differences are small, except at a few creases.
+"""The priors on the surface, which fill in what no view shows.
 
-Planes and quadrics cost nothing, so the prior fills in what no view shows without shrinking or flattening it.
+The spline's third differences are small, except at a few creases. Planes and quadrics cost nothing, so this neither
+shrinks nor flattens the shape. But it carries a rim's curve on into a hollow, which no outline can ever contradict,
+so hollows cost extra until reflections are sharp enough to decide.
 """
 
 import itertools
@@ -10,7 +12,14 @@ from functools import reduce
 import numpy as np
 import scipy.sparse
 
+from ...formats.sphere import unit
 from ..surface.grid import Surface
+
+BEND = 0.8  # cells of third difference that cost as much as one deviation of an observation; more costs only linearly
+HOLLOW = 0.08  # the same for a hollow's curvature, in radians per cell
+PAD = 2  # cells that a stencil reaches
+
+Prior = tuple[scipy.sparse.csr_array, np.ndarray]  # weighted rows over the unknowns, and their residuals
 
 
 def _stencils() -> list[tuple[np.ndarray, np.ndarray]]:
@@ -23,43 +32,42 @@ def _stencils() -> list[tuple[np.ndarray, np.ndarray]]:
     return stencils
 
 
+def _centred(orders: np.ndarray) -> np.ndarray:
+    """A derivative at a node, over its 27 neighbours."""
+    return reduce(np.multiply.outer, np.array([[1 / 6, 4 / 6, 1 / 6], [-0.5, 0, 0.5], [1, -2, 1]])[orders]).ravel()
+
+
 STENCILS = _stencils()
+NEIGHBOURS = np.indices((3, 3, 3)).reshape(3, -1).T - 1
+GRADIENT = np.array([_centred(axis) for axis in np.eye(3, dtype=int)])
+HESSIAN = np.array([[_centred(one + other) for one in np.eye(3, dtype=int)] for other in np.eye(3, dtype=int)])
 
 
-def roughness(surface: Surface) -> np.ndarray:
-    """Like the grid: the size of the third differences, which is about the angle that a cell fails to follow."""
-    padded, shape = np.pad(surface.coefficients / np.float32(surface.cell), 2, "edge"), surface.coefficients.shape
-    squares = np.zeros(shape, np.float32)
-    for offsets, factors in STENCILS:
-        shifted = (padded[tuple(map(slice, 2 + offset, 2 + offset + shape))] for offset in offsets)
-        squares += sum(np.float32(factor) * part for factor, part in zip(factors, shifted, strict=True)) ** 2
-    return np.sqrt(squares)
-
-
-def bending(
-    surface: Surface, near: np.ndarray, unknown: np.ndarray, typical: float, crease: float
-) -> tuple[scipy.sparse.csr_array, np.ndarray]:
-    """Weighted rows over the unknowns, and their residuals, for the differences that lie wholly among the `near`
-    coefficients. A difference of `typical` radians costs as much as one deviation of an observation; where they
-    are larger than `crease`, the cost grows only linearly."""
-    near, unknown = np.pad(near, 2), np.pad(unknown, 2, constant_values=-1)
-    strides = np.array(unknown.strides) // unknown.itemsize
-    centres, coefficients = np.flatnonzero(near), np.pad(surface.coefficients, 2).ravel() / surface.cell
-    squares, parts = np.zeros(len(centres)), []
-    for offsets, factors in STENCILS:
-        nodes = centres[:, None] + offsets @ strides
-        columns = unknown.ravel()[nodes]
-        whole = near.ravel()[nodes].all(1)
-        differences = coefficients[nodes] @ factors * whole
-        squares += differences**2
-        parts.append((np.flatnonzero(whole & (columns >= 0).any(1)), columns, factors, differences))
-    scales = 1 / (typical * (1 + squares / crease**2) ** 0.25)
-    blocks, residuals = [], []
-    for rows, columns, factors, differences in parts:
-        values = scales[rows, None] * factors / surface.cell * (columns[rows] >= 0)
-        matrix = values.ravel(), columns[rows].clip(0).ravel(), np.arange(len(rows) + 1) * len(factors)
-        blocks.append(scipy.sparse.csr_array(matrix, shape=(len(rows), unknown.max() + 1)))
-        residuals.append(-scales[rows] * differences[rows])
-    matrix = scipy.sparse.vstack(blocks, format="csr")
+def shape_prior(surface: Surface, near: np.ndarray, unknown: np.ndarray, doubts_hollows: bool) -> Prior:
+    """Over the differences that lie wholly among the `near` coefficients."""
+    near, unknown = np.pad(near, PAD), np.pad(unknown, PAD, constant_values=-1)
+    coefficients = np.pad(surface.coefficients, PAD).ravel() / surface.cell
+    strides = np.array([near.shape[1] * near.shape[2], near.shape[2], 1])
+    centres = np.flatnonzero(near)
+    centres = centres[(unknown.take(centres[:, None] + NEIGHBOURS[::2] @ strides) >= 0).any(1)]
+    supports = [centres[:, None] + offsets @ strides for offsets, _ in STENCILS]
+    factors = [stencil * near.take(nodes).all(1, keepdims=True) for nodes, (_, stencil) in zip(supports, STENCILS, strict=True)]
+    squares = sum((coefficients[nodes] * f).sum(1, keepdims=True) ** 2 for nodes, f in zip(supports, factors, strict=True))
+    factors = [f / (BEND * (1 + squares / BEND**2) ** 0.25) for f in factors]
+    if doubts_hollows:
+        supports.append(centres[np.abs(coefficients[centres]) < 0.6][:, None] + NEIGHBOURS @ strides)
+        factors.append(_hollowness(coefficients[supports[-1]]) / HOLLOW)
+    residuals = np.concatenate([-(coefficients[nodes] * f).sum(1) for nodes, f in zip(supports, factors, strict=True)])
+    starts = np.cumsum(np.concatenate([[0], *(np.full(len(nodes), nodes.shape[1]) for nodes in supports)]))
+    columns = unknown.take(np.concatenate([nodes.ravel() for nodes in supports]))
+    values = np.concatenate([f.ravel() for f in factors]) / surface.cell * (columns >= 0)
+    matrix = scipy.sparse.csr_array((values, columns.clip(0), starts), shape=(len(residuals), unknown.max() + 1))
     matrix.eliminate_zeros()
-    return matrix, np.concatenate(residuals)
+    return matrix, residuals
+
+
+def _hollowness(neighbourhoods: np.ndarray) -> np.ndarray:
+    """Factors that give the summed curvature along the surface, at the nodes where that is negative; else zeros."""
+    normals = unit(neighbourhoods @ GRADIENT.T)
+    factors = np.tensordot(np.eye(3) - normals[:, :, None] * normals[:, None], HESSIAN)
+    return factors * ((factors * neighbourhoods).sum(1, keepdims=True) < 0)

@@ -58,7 +58,7 @@ def _reflected_light(start: int, stop: int, atlas: np.ndarray, patches: np.ndarr
 def reflected_light(atlas: np.ndarray, patches: np.ndarray) -> np.ndarray:
     """(N, 3), the map's mean over each footprint."""
     light = np.empty((len(patches), 3), np.float32)
-    spread(_reflected_light, len(patches), atlas, np.ascontiguousarray(patches), light)
+    spread(_reflected_light, len(patches), np.ascontiguousarray(atlas), np.ascontiguousarray(patches), light)
     return light
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from .. import cubemap
 from ..compute.threads import accumulate, each
 from .patches import deposit_radiance, deposit_ratios
-from .reflections import PATCH_GRID, Reflections
+from .reflections import PIECE_GRID, Reflections
 
 SIZES = (32, 1024)  # smallest and largest side of a cube face
 SHARPEST = 0.15  # quantile of the footprints that sets the size
@@ -41,7 +41,7 @@ def typical_radiance(views: list[Reflections]) -> float:
     return max(float(np.median(some)), 0.05 * float(some.mean()), 1e-12)
 
 
-def solve_map(views: list[Reflections], size: int, passes: int, show: Callable[[float, np.ndarray], None]) -> Solution:
+def solve_map(views: list[Reflections], size: int, passes: int, show: Callable[[float, np.ndarray], None] | None = None) -> Solution:
     texel, toe = np.float32(1.6 / size), 0.25 * typical_radiance(views)
     darkest = min(view.gain for view in views)
     sharpness = each(lambda view: view.trust * (1 + (view.footprint / (1.5 * texel)) ** 2) ** -np.float32(POWER), views)
@@ -60,7 +60,8 @@ def solve_map(views: list[Reflections], size: int, passes: int, show: Callable[[
         everyone, lambda sums, i: deposit_radiance(sums, views[i].table, weights[i], views[i].gain, darkest)
     )
     for done in range(passes):
-        show(done / passes, atlas)
+        if show:
+            show(done / passes, atlas)
         atlas *= gathered(
             everyone,
             lambda sums, i: deposit_ratios(sums, views[i].table, weights[i], views[i].gain, atlas, toe, errors[i]),
@@ -77,8 +78,8 @@ def _reliability(views: list[Reflections], errors: list[np.ndarray], weights: li
     Judging single pixels would delete the sun. A piece reflects many directions, so its record favours none."""
     pieces = np.concatenate([view.piece[::3] for view in views])
     sizes = [np.abs(error[::3]) for error in errors]
-    counts = np.bincount(pieces, minlength=PATCH_GRID**3)
-    totals = np.bincount(pieces, np.concatenate(sizes), PATCH_GRID**3)
+    counts = np.bincount(pieces, minlength=PIECE_GRID**3)
+    totals = np.bincount(pieces, np.concatenate(sizes), PIECE_GRID**3)
     typical = max(float(np.median((totals / counts.clip(1))[pieces[::16]])), 1e-3)
     by_piece = (1 / (1 + ((totals + 4 * typical) / (counts + 4) / (TOLERANCE * typical)) ** 4)).astype(np.float32)
     view_errors = np.array([size @ w[::3] / (w[::3].sum() + 1e-20) for size, w in zip(sizes, weights, strict=True)])

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..capture import Frame
-from ..reflector import Reflector
+from ..reflector import Appearance, Reflector
 from .patches import CLIPPED, COLUMNS, RADIANCE
 
-WIDEST_FOOTPRINT = 0.25  # radians; a pixel that spans more says nothing that the fill would not
-PATCH_SIDE = 0.04  # object radii; the surface's reliability is judged in pieces of this size
-PATCH_GRID = 96  # pieces along each axis, around the object's centre
+WIDEST_FOOTPRINT = 0.3  # radians; a pixel that spans more says nothing that the fill would not
+PIECE_SIDE = 0.04  # object radii; the surface's reliability is judged in pieces of this size
+PIECE_GRID = 96  # pieces along each axis, around the object's centre
+DULL = 0.6  # of the shiniest parts' reflectance; duller pixels are mostly print, and stay out of the map
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,6 @@ class Reflections:
     """The pixels of one frame whose reflected rays reach the surroundings."""
 
     table: np.ndarray  # (N, patches.COLUMNS)
-    pixels: np.ndarray  # (N,), flat indices
     footprint: np.ndarray  # (N,), radians
     trust: np.ndarray  # (N,), 0 to 1
     piece: np.ndarray  # (N,), which piece of the surface
@@ -34,23 +34,33 @@ class Reflections:
         return self.table[:, RADIANCE : RADIANCE + 3]
 
 
-def measure(reflector: Reflector, frame: Frame, rim: float, stride: int) -> Reflections:
-    """Invert the image model at every `stride`-th pixel. Those within `rim` pixels of the outline may be background."""
-    camera, insets = frame.camera, frame.inset()
-    wanted = insets > rim
-    if stride > 1:
-        wanted &= np.add.outer(np.arange(camera.height) * (stride // 2 + 1), np.arange(camera.width)) % stride == 0
-    seen = reflector.seen_by(camera, wanted)
-    usable = np.flatnonzero(seen.sight.escapes & (seen.sight.footprint < WIDEST_FOOTPRINT))
-    pixels, sight, exposure = seen.pixels[usable], seen.sight[usable], frame.exposure.astype(np.float32)
-    colours, table = frame.linear(pixels), np.empty((len(usable), COLUMNS), np.float32)
+def thinning(frames: list[Frame], most: int) -> int:
+    """The stride that leaves at most so many of the object's pixels."""
+    return -(-sum(np.count_nonzero(frame.mask) for frame in frames) // most)
+
+
+def usable_pixels(reflector: Reflector, frame: Frame, rim: float, stride: int) -> Appearance:
+    """Of every `stride`-th pixel, those that are further than `rim` from the outline and reflect the surroundings."""
+    wanted = frame.insets > rim
+    if stride > 1:  # on a lattice whose rows are staggered
+        rows, columns = np.ogrid[: len(wanted), : wanted.shape[1]]
+        wanted &= columns % stride == rows * round(0.38 * stride) % stride
+    seen = reflector.seen_by(frame.camera, wanted)
+    return seen[np.flatnonzero(seen.sight.escapes & (seen.sight.footprint < WIDEST_FOOTPRINT))]
+
+
+def measure(seen: Appearance, frame: Frame, rim: float) -> Reflections:
+    """Invert the image model."""
+    sight, colours, exposure = seen.sight, frame.linear(seen.pixels), frame.exposure.astype(np.float32)
+    table = np.empty((len(colours), COLUMNS), np.float32)
     table[:, :RADIANCE] = sight.patch
-    table[:, RADIANCE : RADIANCE + 3] = (colours / exposure - seen.diffuse[usable]).clip(0) / seen.mirroring[usable]
+    table[:, RADIANCE : RADIANCE + 3] = (colours / exposure - seen.diffuse).clip(0) / seen.mirroring.clip(1e-3)
     table[:, CLIPPED] = (colours >= frame.ceiling) @ np.float32([1, 2, 4])
-    points = sight.points(camera.position.astype(np.float32))
-    piece = (points / PATCH_SIDE + PATCH_GRID / 2).astype(np.int32).clip(0, PATCH_GRID - 1)
-    piece = (piece[:, 0] * PATCH_GRID + piece[:, 1]) * PATCH_GRID + piece[:, 2]
-    trust = np.minimum((insets.take(pixels) - np.float32(rim)) / np.float32(rim + 1), 1) ** 2
+    points = sight.points(frame.camera.position.astype(np.float32))
+    piece = (points / PIECE_SIDE + PIECE_GRID / 2).astype(np.int32).clip(0, PIECE_GRID - 1)
+    piece = (piece[:, 0] * PIECE_GRID + piece[:, 1]) * PIECE_GRID + piece[:, 2]
+    inside = np.minimum((frame.insets.take(seen.pixels) - np.float32(rim)) / np.float32(rim + 1), 1)
+    shiny = ((seen.reflectance[:, 1] / np.float32(seen.shiniest) - DULL) / (1 - DULL)).clip(0, 1)
     gain = float(exposure[1]) if np.isfinite(frame.ceiling) else 1.0
-    ceiling = frame.ceiling / float(exposure.max() * seen.reflectance[::64].mean()) if len(usable) else 0.0
-    return Reflections(table, pixels.astype(np.int32), sight.footprint.copy(), trust, piece, gain, ceiling)
+    ceiling = frame.ceiling / float(exposure.max() * seen.shiniest)
+    return Reflections(table, sight.footprint.copy(), (inside * shiny) ** 2, piece, gain, ceiling)

@@ -63,7 +63,7 @@ def train(
     order = np.concatenate([rng.permutation(len(frames)) for _ in range(recipe.steps // len(frames) + 1)]).tolist()
 
     def atlas() -> np.ndarray:
-        nodes = objective.radiance(logits.detach()[:, owners]).T.cpu().numpy()
+        nodes = objective.radiance(logits.detach()[:, owners]).T.contiguous().cpu().numpy()
         return np.pad(nodes, ((0, 0), (0, 1)), constant_values=1).reshape(cubemap.shape(size))
 
     for step in range(1, recipe.steps + 1):
