@@ -14,7 +14,7 @@ from ..formats.lifeline import GRACE_SECONDS
 
 READ_BYTES = 32_768  # of the log per poll, which bounds a poll's time however much a process prints
 KILL_SECONDS = GRACE_SECONDS + 1  # after a cancel; a process that holds its lifeline is gone by then
-SETTLED_FRACTION = 0.03  # of a step; before this, start-up would dominate the estimate of the time left
+SETTLED_FRACTION = 0.03  # of a step; before this, its pace is too uncertain to tell the time left
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,7 @@ class Job:
             if self._step.inspect:
                 self._step.inspect(line)
         elif event.kind == "progress":
-            self.stage = event.text
+            self.stage = event.text[:1].upper() + event.text[1:]
             self._advance(event.fraction or 0.0)
         elif event.kind == "preview":
             self.preview, self.previews = Path(event.text), self.previews + 1
@@ -149,6 +149,8 @@ class Job:
     def _advance(self, step_fraction: float) -> None:
         gained = step_fraction * self._step.share / self._total
         self.fraction = self._base + gained
-        if step_fraction > SETTLED_FRACTION:
-            now = time.monotonic()
+        now = time.monotonic()
+        if step_fraction == 0:  # start-up says nothing about the pace
+            self._started = now
+        elif step_fraction > SETTLED_FRACTION:
             self._finish_at = now + (now - self._started) * (1 - self.fraction) / gained

@@ -10,8 +10,6 @@ from .running import Task
 
 
 class StartsJob(Reporting):
-    title: str
-
     @classmethod
     def poll(cls: type[bpy.types.Operator], context: bpy.types.Context) -> bool:
         cls.poll_message_set("Another PanoLess job is running")
@@ -21,7 +19,7 @@ class StartsJob(Reporting):
         raise NotImplementedError
 
     def act(self: bpy.types.Operator, context: bpy.types.Context) -> str:
-        task = Task(self.title)
+        task = Task()
         try:
             self.plan(task, context)
             job = running.start(task)
@@ -41,7 +39,6 @@ class PANOLESS_OT_reconstruct_environment(StartsJob, bpy.types.Operator):
     bl_idname = "panoless.reconstruct_environment"
     bl_label = "Reconstruct Environment"
     bl_options = {"UNDO"}
-    title = "Reconstruction"
 
     capture: bpy.props.StringProperty(
         description="A capture on disk, in place of the source that the sidebar names", options={"SKIP_SAVE", "HIDDEN"}
@@ -58,7 +55,6 @@ class PANOLESS_OT_render_dataset(StartsJob, bpy.types.Operator):
 
     bl_idname = "panoless.render_dataset"
     bl_label = "Render Dataset"
-    title = "Rendering"
 
     def plan(self, task: Task, context: bpy.types.Context) -> None:
         from . import tasks
@@ -71,7 +67,6 @@ class PANOLESS_OT_set_up_trainer(StartsJob, bpy.types.Operator):
 
     bl_idname = "panoless.set_up_trainer"
     bl_label = "Set Up Trainer"
-    title = "Set-up"
 
     def plan(self, task: Task, context: bpy.types.Context) -> None:
         if trainer_setup.preferences().python:
@@ -85,7 +80,6 @@ class PANOLESS_OT_check_trainer(StartsJob, bpy.types.Operator):
 
     bl_idname = "panoless.check_trainer"
     bl_label = "Check Trainer"
-    title = "The check"
 
     def plan(self, task: Task, context: bpy.types.Context) -> None:
         def deliver() -> str:

@@ -59,11 +59,14 @@ class PANOLESS_PT_capture(Sidebar, bpy.types.Panel):
             ("azimuth", "elevation", "distance"),
             ("train_views", "test_views"),
             ("size", "samples"),
-            ("as_mirror", "show_cameras"),
         ):
             column = layout.column(align=True)
             for name in group:
                 column.prop(settings, name)
+        column = layout.column(align=True)
+        column.use_property_split = False  # half of a sidebar is too narrow for these labels
+        column.prop(settings, "as_mirror")
+        column.prop(settings, "show_cameras")
         try:
             widgets.paragraph(layout, context, f"Sees about {preview_arc(context).coverage:.0%} of the sphere", "INFO")
         except PanoLessError as error:
@@ -134,7 +137,7 @@ class PANOLESS_PT_tools(OfRecoveredWorld, bpy.types.Panel):
         has_sun = node_names.SUN in world.node_tree.nodes
         column.operator("panoless.remove_sun" if has_sun else "panoless.add_sun", icon="LIGHT_SUN")
         column.operator("panoless.add_check_balls", icon="SHADING_RENDERED")
-        column.operator("panoless.import_reflector", icon="OUTLINER_OB_CAMERA")
+        column.operator("panoless.import_reflector", text="Reflector and Cameras", icon="OUTLINER_OB_CAMERA")
         column.operator("panoless.open_report", icon="URL")
         layout.prop(world.panoless, "result")
 

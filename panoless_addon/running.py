@@ -27,7 +27,6 @@ KEPT_LOGS = 20
 class Task:
     """What a job is for. It never holds Blender's data, which an undo would free."""
 
-    title: str
     steps: list[Step] = field(default_factory=list)
     deliver: Callable[[], str] = str  # runs after the last step, and returns what to tell the user
     cleanup: ExitStack = field(default_factory=ExitStack)  # unwound however the job ends

@@ -84,7 +84,7 @@ class SceneSettings(bpy.types.PropertyGroup):
         ("HANDHELD", "Handheld", "One wandering sweep from side to side", 2),
         ("SPIRAL", "Spiral", "Outward from the middle, which covers the spans evenly", 3),
     )
-    span_horizontal: _angle("Span Horizontal", "How far the cameras reach to each side", 60, 0, 85)
+    span_horizontal: _angle("Span", "How far the cameras reach to each side", 60, 0, 85)
     span_vertical: _angle("Vertical", "How far the cameras reach up and down", 35, 0, 85)
     azimuth: _angle("Direction", "Where the arc is centered, from +X toward +Y. The front view is -90", -90, -360, 360)
     elevation: _angle("Elevation", "How far above the horizon the arc is centered", 15, -90, 90)

@@ -9,7 +9,7 @@ from . import running, trainer_setup
 CHARACTER_PIXELS = 6.7  # the interface font's mean width at scale 1, with a little to spare
 MARGIN_PIXELS = 75  # the tabs, the padding and an icon
 PREFERENCES_PIXELS = 520  # an add-on's preferences take only part of their region
-PREVIEW_SCALE = 10  # icon heights
+PREVIEW_SCALE = 8  # icon heights
 
 
 def native(layout: bpy.types.UILayout) -> bpy.types.UILayout:
@@ -60,7 +60,7 @@ def job_status(layout: bpy.types.UILayout, context: bpy.types.Context) -> None:
         paragraph(box, context, f"Log: {job.log}", "TEXT")
         box.operator("wm.path_open", text="Open Log").filepath = str(job.log)
     elif job.state == "cancelled":
-        box.label(text=f"{task.title} was cancelled", icon="CANCEL")
+        box.label(text="Cancelled", icon="CANCEL")
     else:
         paragraph(box, context, task.outcome, "CHECKMARK")
     for warning in job.warnings:

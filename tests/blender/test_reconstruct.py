@@ -77,7 +77,9 @@ def test_a_diffuse_ball_is_lit_within_3_percent(city_capture, windowed):
     assert windowed.job.state == "done", windowed.job.error
     assert fractions == sorted(fractions) and len(set(fractions)) > 2 and windowed.job.previews
     assert bpy.context.scene.world.name != "True"
-    assert studio.relative_error(studio.diffuse_ball(), true) < 0.03
+    error = studio.relative_error(studio.diffuse_ball(), true)
+    print(f"the diffuse ball is off by {error:.2%}")
+    assert error < 0.03
 
 
 def test_cancelling_the_trainer_leaves_nothing(city_capture, windowed, home):
