@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup test lint test-gpu
+.PHONY: setup test lint test-gpu bench bench-raster
 
 setup: .venv/ready
 
@@ -18,4 +18,14 @@ lint: setup
 	cd .venv/typed && ../bin/mypy --config-file panoless/pyproject.toml -p panoless
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --ignore tests/blender
+	$(MAKE) test-blender
+
+# Needs an NVIDIA GPU and the CUDA toolkit, but not Blender.
+test-gpu: setup
+	$(BIN)/pytest --device cuda tests/test_raster.py tests/test_reconstruction.py tests/test_paper.py
+
+bench-raster: setup
+	$(BIN)/python benchmarks/rasteriser.py
+
+include blender.mk

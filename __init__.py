@@ -6,12 +6,12 @@ no bpy and Blender has no torch.
 
 
 def register() -> None:
-    from . import panoless_addon
+    from .panoless_addon import register
 
-    panoless_addon.register()
+    register()
 
 
 def unregister() -> None:
-    from . import panoless_addon
+    from .panoless_addon import unregister
 
-    panoless_addon.unregister()
+    unregister()

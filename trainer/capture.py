@@ -34,6 +34,7 @@ class Frame:
     mask: np.ndarray  # (H, W), uint8 coverage
     insets: np.ndarray  # (H, W), uint8: pixels to the nearest one that the object does not wholly cover
     exposure: np.ndarray = field(default_factory=lambda: np.ones(3))  # per channel, so also the white balance
+    stride: int = 1  # the arrays and the camera hold every so-manyth pixel, which keeps its own small size
 
     @property
     def whole_camera(self) -> Camera:
@@ -46,9 +47,22 @@ class Frame:
         return float(from_srgb(np.float32(CLIPPED_CODE))) if self.colour.dtype.kind == "u" else np.inf
 
     @property
+    def gain(self) -> float:
+        """The exposure, as far as it bears on the pixels' rounding."""
+        return float(self.exposure[1]) if np.isfinite(self.ceiling) else 1.0
+
+    @property
     def is_cut(self) -> bool:
         """Whether the object runs out of the photograph."""
         return bool(max(self.mask[[0, -1]].max(), self.mask[:, [0, -1]].max()) > 127)
+
+    def thinned(self, stride: int) -> "Frame":
+        colour, mask, insets = (
+            np.ascontiguousarray(a[::stride, ::stride]) for a in (self.colour, self.mask, self.insets)
+        )
+        focal, centre = np.divide(self.camera.focal, stride), np.subtract(self.camera.centre, 0.5) / stride + 0.5
+        camera = Camera(self.camera.to_world, mask.shape[1], len(mask), tuple(focal), tuple(centre))
+        return replace(self, camera=camera, colour=colour, mask=mask, insets=insets, stride=stride)
 
     def linear(self, pixels: np.ndarray | None = None) -> np.ndarray:
         """Linear light as recorded, (H, W, 3), or (N, 3) at flat pixel indices."""
@@ -61,6 +75,11 @@ class Capture:
     frames: list[Frame]
     missing: list[str]  # listed frames that have no file
     empty: list[str]  # frames whose mask shows no object
+
+
+def stride_for(frames: list[Frame], pixels: float) -> int:
+    """The least stride that leaves at most so many of the object's pixels."""
+    return int(np.ceil(np.sqrt(sum(np.count_nonzero(frame.insets) for frame in frames) / pixels + 1e-9)))
 
 
 @cache

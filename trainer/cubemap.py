@@ -53,6 +53,11 @@ def channel(looked_up: Lanes, index: int) -> float:
 
 
 @inlined
+def colour(looked_up: Lanes) -> Vector:
+    return channel(looked_up, 0), channel(looked_up, 1), channel(looked_up, 2)
+
+
+@inlined
 def deposit(atlas: np.ndarray, direction: Vector, channels: Lanes) -> None:
     """The transpose of `look_up`, for four packed channels. Follow the last one with `weld`."""
     node, upper, lower = _texel(atlas.shape[1] - 1, direction)
@@ -215,7 +220,7 @@ def from_equirect(image: np.ndarray) -> np.ndarray:
     wrapped = np.pad(np.pad(np.float32(image), ((0, 0), (1, 1), (0, 0)), "wrap"), ((0, 0), (0, 0), (0, 1)))
 
     def face(points: np.ndarray) -> np.ndarray:
-        row, column = equirect_position(unit(np.float32(points)), height)
+        row, column = equirect_position(unit(points.astype(np.float32)), height)
         return cv2.remap(wrapped, column + 0.5, row - 0.5, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     return np.stack(each(face, node_points(height if height <= 1024 else height // 2)))

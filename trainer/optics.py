@@ -6,7 +6,7 @@ pixel = exposure * (fresnel(reflectance, cosine) * map(reflect(view, normal)) + 
 from typing import Any
 
 from .compute.jit import inlined
-from .compute.vectors import Vector, along, dot
+from .compute.vectors import Vector, along, dot, scaled
 
 GLASS = 1.5  # refractive index of the clear coat whose Fresnel curve stands for every material's
 
@@ -14,6 +14,13 @@ GLASS = 1.5  # refractive index of the clear coat whose Fresnel curve stands for
 @inlined
 def reflect(view: Vector, normal: Vector) -> Vector:
     return along(view, normal, -2 * dot(view, normal))
+
+
+@inlined
+def per_normal(view: Vector, normal: Vector, slope: Vector) -> Vector:
+    """How the reflected light changes as the normal tilts, given the map's gradient at the reflected ray."""
+    change = along(scaled(view, -2 * dot(slope, normal)), slope, -2 * dot(view, normal))
+    return along(change, normal, -dot(change, normal))
 
 
 @inlined

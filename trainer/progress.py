@@ -1,7 +1,7 @@
 """Turning each stage's own progress into events about the whole job, and timing the stages."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,12 +33,12 @@ class Progress:
         self.timings[name] = round(time.perf_counter() - start, 2)
         self.advance(1)
 
-    def advance(self, fraction: float, atlas: Callable[[], np.ndarray] | None = None) -> None:
-        """Say how much of the stage is done. `atlas` gives the map so far, and is called only for a preview."""
+    def advance(self, fraction: float, atlas: np.ndarray | None = None) -> None:
+        """Say how much of the stage is done, and perhaps what the map is so far."""
         self._fraction = max(self._fraction, float(np.interp(fraction, [0, 1], self._spans[self._stage])))
         self.listener(Event("progress", self._stage, round(self._fraction, 4)))
-        if atlas and self._preview and time.monotonic() > self._previewed + PREVIEW_INTERVAL:
-            self._show(atlas(), self._preview)
+        if atlas is not None and self._preview and time.monotonic() > self._previewed + PREVIEW_INTERVAL:
+            self._show(atlas, self._preview)
 
     def note(self, text: str) -> None:
         self.listener(Event("note", text))

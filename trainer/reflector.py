@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..formats.camera import Camera
 from ..formats.sphere import unit
-from .optics import fresnel, reflect
+from .optics import reflect
 from .raster import Buffers
 from .sight import COLUMNS, Sight, look, pixel_centres, rig_of
 from .surface.grid import Surface
@@ -30,10 +30,6 @@ class Appearance:
     material: np.ndarray  # (N, 6): diffuse light and head-on reflectance
     shiniest: float  # the green reflectance of the object's clean parts
 
-    def __getitem__(self, rows: np.ndarray) -> "Appearance":
-        pixels, alpha, material = (array.take(rows, 0) for array in (self.pixels, self.alpha, self.material))
-        return Appearance(pixels, self.sight[rows], alpha, material, self.shiniest)
-
     @property
     def diffuse(self) -> np.ndarray:
         return self.material[:, :3]
@@ -41,11 +37,6 @@ class Appearance:
     @property
     def reflectance(self) -> np.ndarray:
         return self.material[:, 3:]
-
-    @cached_property
-    def mirroring(self) -> np.ndarray:
-        """(N, 3), the share of the reflected light that reaches the camera."""
-        return fresnel(self.reflectance, self.sight.cosine[:, None])
 
 
 @dataclass(frozen=True)
@@ -59,7 +50,7 @@ class Reflector:
         surface = self.surface and self.surface.transformed(scale, shift)
         return Reflector(self.surfels.transformed(scale, shift), surface)
 
-    def seen_by(self, camera: Camera, wanted: np.ndarray | None = None) -> Appearance:
+    def seen_by(self, camera: Camera, wanted: np.ndarray | None = None, pixel_size: float = 1.0) -> Appearance:
         """Rasterise the surfels, and shade the pixels that they cover, of those in the (H, W) mask `wanted`.
 
         Blended normals lean towards the camera, since the nearest tangent discs come first. So where there is a
@@ -73,8 +64,8 @@ class Reflector:
             sight = _unsurfaced(camera.rays(centres), unit(_at(buffers.normal, pixels)))
         else:
             hints = np.column_stack([_at(buffers.median_depth[None], pixels) - self._margin, values[:, :3]])
-            sight = look(self.surface, rig_of([camera]), np.zeros(len(pixels), np.int32), centres, hints)
-            alpha = np.float32(sight.distance > 0)
+            sight = look(self.surface, rig_of([camera]), np.zeros(len(pixels), np.int32), centres, hints, pixel_size)
+            alpha = (sight.distance > 0).astype(np.float32)
         return Appearance(pixels, sight, alpha, np.ascontiguousarray(values[:, 3:]), self._shiniest)
 
     def gathered(self, camera: Camera, pixels: np.ndarray, values: np.ndarray) -> Tensor:

@@ -48,9 +48,13 @@ def _follow(start: int, stop: int, field: Field, paths: np.ndarray, cosines: np.
 def _samples(reflector: Reflector, camera: Camera, atlas: np.ndarray) -> np.ndarray:
     """(H, W, 7): premultiplied colour, alpha and weighted normal at each pixel's centre."""
     seen = reflector.seen_by(camera)
-    sight, mirroring, again = seen.sight, seen.mirroring, np.flatnonzero(seen.sight.bounce > 0)
+    sight, mirroring, again = (
+        seen.sight,
+        fresnel(seen.reflectance, seen.sight.cosine[:, None]),
+        np.flatnonzero(seen.sight.bounce > 0),
+    )
     if reflector.surface and len(again):
-        paths = np.column_stack([sight[again].points(camera.position), sight.normal[again], sight.reflected[again]])
+        paths = np.column_stack([sight.point[again], sight.normal[again], sight.reflected[again]])
         cosines = np.zeros((len(again), MOST_BOUNCES))  # grazing reflects everything, so 0 is no bounce
         spread(_follow, len(again), reflector.surface.field, paths, cosines)
         sight.reflected[again] = paths[:, 6:]

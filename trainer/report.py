@@ -36,8 +36,8 @@ def report_page(result: Result, outcome: Outcome) -> str:
     return template.render(
         report=result.report,
         environment=_inline(to_bytes(display * environment)),
-        visibility=_inline(np.uint8(255 * visibility)),
-        clipped=_inline(np.uint8(255 * clipped)),
+        visibility=_inline(255 * visibility),
+        clipped=_inline(255 * clipped),
         stops=np.log2(display),
         views=each(lambda frame: _comparison(frame, outcome, display), shown),
         cameras=zip(columns.round(1), rows.round(1), [frame.name for frame in frames], strict=True),
@@ -53,9 +53,9 @@ def _comparison(frame: Frame, outcome: Outcome, display: float) -> dict[str, str
         "name": frame.name,
         "photo": _inline(to_bytes(display * photo)),
         "render": _inline(to_bytes(display * colour[..., :3] * frame.exposure)),
-        "normals": _inline(np.uint8(127.5 * (normals + 1) * normals.any(-1, keepdims=True))),
+        "normals": _inline(127.5 * (normals + 1) * normals.any(-1, keepdims=True)),
     }
 
 
 def _inline(image: np.ndarray) -> str:
-    return "data:image/jpeg;base64," + base64.b64encode(encode(image, ".jpg")).decode()
+    return "data:image/jpeg;base64," + base64.b64encode(encode(image.astype(np.uint8), ".jpg")).decode()

@@ -69,7 +69,7 @@ def write_result(folder: Path, result: Result) -> None:
 
 
 def _write_mesh(path: Path, vertices: np.ndarray, normals: np.ndarray, triangles: np.ndarray) -> None:
-    points = np.rec.fromarrays(np.float32([*vertices.T, *normals.T]), names="x,y,z,nx,ny,nz")
+    points = np.rec.fromarrays(np.array([*vertices.T, *normals.T], np.float32), names="x,y,z,nx,ny,nz")
     faces = np.rec.fromarrays([triangles], dtype=[("vertex_indices", "<i4", 3)])
     PlyData([PlyElement.describe(points, "vertex"), PlyElement.describe(faces, "face")]).write(path)
 
@@ -81,7 +81,7 @@ def read_scene(folder: Path) -> tuple[Reflector, Placement, np.ndarray]:
         placement, surface = Placement(np.array(report["object"]["centre"]), float(report["object"]["radius"])), None
         if report["settings"]["preset"] != "paper":
             with np.load(folder / names.SURFACE) as saved:
-                surface = Surface(np.float32(saved["coefficients"]), saved["origin"], float(saved["cell"]))
+                surface = Surface(saved["coefficients"].astype(np.float32), saved["origin"], float(saved["cell"]))
     except (OSError, KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise PanoLessError(f"{folder}: {names.REPORT} or {names.SURFACE} is missing or damaged: {error}.") from error
     reflector, environment = (

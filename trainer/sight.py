@@ -13,7 +13,8 @@ from .surface.grid import Surface
 from .surface.spline import MISS, Field, hessian, reflection_step, trace, trace_reflection, value_and_gradient
 
 # Columns of `Sight.table`.
-DISTANCE, COSINE, BOUNCE, FOOTPRINT, NORMAL, REFLECTED, STEP_X, STEP_Y, COLUMNS = 0, 1, 2, 3, 4, 7, 10, 13, 16
+DISTANCE, COSINE, BOUNCE, FOOTPRINT = range(4)
+POINT, NORMAL, REFLECTED, STEP_X, STEP_Y, COLUMNS = range(4, 20, 3)
 
 
 @dataclass(frozen=True)
@@ -61,9 +62,9 @@ class Sight:
         """(N, 9): the reflected ray, and its changes over a pixel's width and over its height."""
         return self.table[:, REFLECTED:]
 
-    def points(self, eyes: np.ndarray) -> np.ndarray:
-        """Where the rays from `eyes`, one or a row for each, meet the surface."""
-        return eyes + self.distance[:, None] * (self.reflected - 2 * self.cosine[:, None] * self.normal)
+    @property
+    def point(self) -> np.ndarray:
+        return self.table[:, POINT : POINT + 3]
 
 
 def rig_of(cameras: list[Camera]) -> np.ndarray:
@@ -88,6 +89,7 @@ def _look(
     views: np.ndarray,
     pixels: np.ndarray,
     hints: np.ndarray,
+    pixel_size: float,
     table: np.ndarray,
 ) -> None:
     for row in range(start, stop):
@@ -103,11 +105,12 @@ def _look(
         reflected = reflect(ray, normal)
         table[row, DISTANCE], table[row, COSINE] = distance, max(0.0, -dot(ray, normal))
         table[row, BOUNCE] = trace_reflection(field, point, normal, reflected)
+        put_vector(table, row, POINT, point)
         put_vector(table, row, NORMAL, normal)
         put_vector(table, row, REFLECTED, reflected)
         for axis in range(2):
             sideways = vector_at(rig, view, 3 * axis)
-            ray_step = scaled(along(sideways, ray, -dot(sideways, ray)), ahead / rig[view, 12 + axis])
+            ray_step = scaled(along(sideways, ray, -dot(sideways, ray)), pixel_size * ahead / rig[view, 12 + axis])
             step = reflection_step(curvature, gradient, ray, distance, ray_step)
             put_vector(table, row, STEP_X + 3 * axis, step)
             table[row, FOOTPRINT] = max(table[row, FOOTPRINT], length(step))
@@ -119,10 +122,11 @@ def look(
     views: np.ndarray,  # (N,), int32
     pixels: np.ndarray,  # (N, 2), float32 columns and rows
     hints: np.ndarray | None = None,  # (N, 4), float32: a depth to search from, and a correction to the normal
+    pixel_size: float = 1.0,  # for the footprints
 ) -> Sight:
     table = np.zeros((len(pixels), COLUMNS), np.float32)
     hints = np.zeros((len(pixels), 4), np.float32) if hints is None else hints
-    spread(_look, len(pixels), surface.field, rig, views, pixels, hints, table)
+    spread(_look, len(pixels), surface.field, rig, views, pixels, hints, pixel_size, table)
     return Sight(table)
 
 

@@ -6,19 +6,25 @@ import numpy as np
 
 from ..formats.errors import PanoLessError
 from .align import schedule
-from .capture import Frame
+from .align.iteration import Estimate
+from .capture import Frame, stride_for
 from .compute.threads import each
 from .fuse.fill import filled_smoothly
 from .fuse.radiance import resolved_size, solve_map
-from .fuse.reflections import measure, thinning, usable_pixels
+from .fuse.reflections import inside_rim, measure
 from .fuse.trust import judge
 from .paper.recipe import Recipe
 from .paper.training import train
 from .progress import Progress
 from .reflector import Reflector
 from .settings import Settings
-from .splat import train_surfels
+from .splat.rounds import train_surfels
 from .surfels import seed_surfels
+from .verdict import Verdict, examine
+
+RIM = 2.5  # times the masks' error: pixels this close to the outline may be background
+ROUGH_SPACING = 0.05  # object radii between surfels that only serve for a first look
+DISPUTED = 0.1  # share of the seen directions above which their disagreement is worth a warning
 
 
 @dataclass(frozen=True)
@@ -44,44 +50,78 @@ class Preset:
 
 LEVELS = ((4, 30_000), (8, 30_000), (16, 50_000), (32, 80_000), (64, 120_000))
 PRESETS = {
-    "draft": Preset(schedule.Effort(LEVELS[1:4], 2, False), 0.04, 0, 1_000_000, 2),
-    "standard": Preset(schedule.Effort(LEVELS, 6, True), 0.02, 0, 16_000_000, 6),
+    "draft": Preset(schedule.Effort(LEVELS[1:4], 2, False), 0.04, 0, 2_000_000, 2),
+    "standard": Preset(schedule.Effort(LEVELS, 6, True), 0.015, 90, 26_000_000, 5),
 }
 
 
 def ours(frames: list[Frame], settings: Settings, device: str, progress: Progress) -> Outcome:
     preset, rng = PRESETS[settings.preset], np.random.default_rng(settings.seed)
-    reflectance = np.float32(settings.reflectance or (1, 1, 1))
+    reflectance = np.array(settings.reflectance or (1, 1, 1), np.float32)
+
+    def inspect(estimate: Estimate, spacing: float) -> tuple[Reflector, list[Frame], float, Verdict]:
+        (surface, corrected), rim = schedule.outcome(frames, estimate), RIM * estimate.mask_error
+        reflector = Reflector(seed_surfels(surface, spacing, reflectance, rng).to(device), surface)
+        return reflector, corrected, rim, examine(reflector, corrected, rim, estimate.mask_error)
+
     with progress.stage("start"):
         estimate = schedule.start(frames, preset.align, rng)
     with progress.stage("align"):
-        estimate = schedule.align(frames, estimate, reflectance, preset.align, rng, progress.advance)
-        surface, frames = schedule.outcome(frames, estimate)
+        if not inspect(estimate, ROUGH_SPACING)[
+            -1
+        ].is_matte:  # Align would bend the cameras until shading passed for a map
+            estimate = schedule.align(frames, estimate, reflectance, preset.align, rng, progress.advance)
+        reflector, frames, rim, verdict = inspect(estimate, preset.surfel_spacing)
     with progress.stage("splat"):
-        reflector = Reflector(seed_surfels(surface, preset.surfel_spacing, reflectance, rng).to(device), surface)
-        rim, steps = 2.5 * estimate.mask_error, preset.steps if settings.steps is None else settings.steps
-        reflector = train_surfels(reflector, frames, rim, steps, lambda done, atlas: progress.advance(done, lambda: atlas))
+        steps = preset.steps if settings.steps is None else settings.steps
+        reflector = train_surfels(reflector, frames, rim, steps if verdict.belief else 0, progress.advance)
     with progress.stage("fuse"):
         outcome = fuse(frames, reflector, rim, preset, settings, progress)
-    return replace(outcome, reflector=Reflector(reflector.surfels.to("cpu"), surface))
+    if complaint := verdict.complaint or _dispute(outcome.residuals["disputed_share"]):
+        progress.warn(complaint)
+    residuals = _corrections(estimate) | {"mirroring_share": verdict.mirroring} | outcome.residuals
+    reflector, visibility = replace(reflector, surfels=reflector.surfels.to("cpu")), outcome.visibility * verdict.belief
+    return replace(outcome, reflector=reflector, visibility=visibility, residuals=residuals)
 
 
 def fuse(
     frames: list[Frame], reflector: Reflector, rim: float, preset: Preset, settings: Settings, progress: Progress
 ) -> Outcome:
-    stride = thinning(frames, preset.fused_pixels)
-    views = each(lambda frame: measure(usable_pixels(reflector, frame, rim, stride), frame, rim), frames)
+    stride = stride_for(frames, preset.fused_pixels)
+    views = each(lambda f: measure(inside_rim(reflector, f, rim), f, rim), (frame.thinned(stride) for frame in frames))
     if sum(len(view.trust) for view in views) < 1000:
         raise PanoLessError(
             "Hardly any pixel reflects the surroundings; check that the masks and poses fit the frames."
         )
-    size = resolved_size(views)
     solution = solve_map(
-        views, size, preset.sharpening_passes, lambda done, atlas: progress.advance(0.4 + 0.5 * done, lambda: atlas)
+        views,
+        resolved_size(views),
+        preset.sharpening_passes,
+        lambda done, atlas: progress.advance(0.4 + 0.5 * done, atlas),
     )
-    trust = judge(views, solution, stride)
+    trust = judge(views, solution)
     atlas = filled_smoothly(solution.atlas, trust.reached) if settings.fill in (None, "smooth") else solution.atlas
-    return Outcome(frames, reflector, atlas, trust.visibility, trust.clipped, {"disputed": trust.disputed})
+    return Outcome(frames, reflector, atlas, trust.visibility, trust.clipped, {"disputed_share": trust.disputed})
+
+
+def _dispute(share: float) -> str | None:
+    advice = "Something may have moved, or be near the object, or the lens may be distorted."
+    return (
+        f"The views disagree about {share:.0%} of what they show, which is not trusted. {advice}"
+        if share > DISPUTED
+        else None
+    )
+
+
+def _corrections(estimate: Estimate) -> dict[str, float]:
+    turns, shifts = np.linalg.norm(estimate.poses.corrections.reshape(-1, 2, 3), axis=2).mean(0)
+    return {
+        "outline_pixels": estimate.mask_error,
+        "camera_turn_degrees": round(float(np.degrees(turns)), 4),
+        "camera_shift_radii": round(float(shifts), 5),
+        "focal_length_factor": round(float(np.exp(estimate.poses.zoom)), 4),
+        "exposure_spread_stops": round(float(estimate.drift.mean(1).std() / np.log(2)), 3),
+    }
 
 
 def published(frames: list[Frame], settings: Settings, device: str, progress: Progress) -> Outcome:
@@ -89,5 +129,5 @@ def published(frames: list[Frame], settings: Settings, device: str, progress: Pr
     with progress.stage("splat"):
         surfels, atlas, visibility = train(frames, recipe, device, np.random.default_rng(settings.seed), progress)
     clipped = np.float32(atlas[..., :3].max(-1, keepdims=True) >= 0.95).repeat(4, -1)
-    atlas = filled_smoothly(atlas, np.float32(visibility > 0.5)) if settings.fill == "smooth" else atlas
+    atlas = filled_smoothly(atlas, (visibility > 0.5).astype(np.float32)) if settings.fill == "smooth" else atlas
     return Outcome(frames, Reflector(surfels, None), atlas, visibility, clipped)

@@ -17,7 +17,7 @@ from .raster.projection import quaternion_axes
 from .surface.grid import Surface, triangle_areas
 
 SEED_OPACITY = 0.9
-SEED_OVERLAP = 0.7  # a seed's deviation over the distance to its neighbours; less leaves pinholes
+SEED_OVERLAP = 0.55  # a seed's deviation over the distance to its neighbours; less leaves pinholes
 FLATNESS = 5.0  # viewers expect a third scale; it is this much smaller, in natural logarithms
 SH_DC = 0.5 / np.sqrt(np.pi)  # viewers store colour as the first spherical harmonic's coefficient
 PLY_PROPERTIES = {

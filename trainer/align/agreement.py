@@ -19,7 +19,7 @@ LEAST_NOISE = 0.01  # in compressed values
 OUTLIER = 2.0  # deviations at which a residual's weight is halved
 GRAZING = 0.3  # cosine at which a pixel's weight is halved
 FINEST_WARP = 24  # cells along a cube face; finer ones would hold too few samples
-CHANNEL_MIX = np.float32([0.3, 0.5, 0.2])  # of compressed values
+CHANNEL_MIX = np.array([0.3, 0.5, 0.2], np.float32)  # of compressed values
 
 
 @dataclass(frozen=True)

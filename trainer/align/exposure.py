@@ -10,7 +10,7 @@ STEADY = 0.012  # a spread this small over the frames is the estimate's own erro
 
 def exposure_step(agreement: Agreement, views: np.ndarray, tone: Tone, drift: np.ndarray) -> np.ndarray:
     """New `drift`: (V, 3) logarithms of each frame's gain over its recorded one. The usual frame keeps its own."""
-    unclipped = agreement.predicted < tone.compress(np.float32(0.8 * tone.ceiling))
+    unclipped = agreement.predicted < tone.compress(np.array(0.8 * tone.ceiling))
     slopes = (1 - np.exp(-agreement.predicted)) * unclipped
     weighted = agreement.weights[:, None] * slopes
     pulls, weights = (
@@ -19,7 +19,7 @@ def exposure_step(agreement: Agreement, views: np.ndarray, tone: Tone, drift: np
     )
     weights += 1e-3 * weights.mean() + DOUBT**-2
     drift = drift + pulls / weights
-    return drift - np.average(drift, 0, np.minimum(weights, np.median(weights)))
+    return drift - np.quantile(drift, 0.5, axis=0, method="higher")
 
 
 def settled(drift: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..capture import Frame
+from ..compute.lanes import WIDTH
 from ..compute.threads import accumulate, spread
 from ..optics import fresnel
 from ..sight import look, rig_of
@@ -14,7 +15,7 @@ from ..surface.grid import Surface
 from .agreement import Tone, compare, map_eliminator
 from .exposure import exposure_step
 from .observations import Outline, Samples
-from .poses import LEAST_ZOOM_DOUBT, Poses
+from .poses import FIRST_DOUBT, LEAST_ZOOM_DOUBT, Poses
 from .products import camera_blocks
 from .rows import Rows, anchor_rows, outline_rows, reflection_rows
 from .skyline import Skyline
@@ -28,10 +29,10 @@ OUTLINE_OUTLIER = 3.0  # deviations at which an outline point's weight is halved
 ANCHOR_DOUBT = 0.1  # how far the spline's gradient may be from length 1, in one cell
 STEP_DOUBT = 0.7  # cells; damps the coefficients that nothing else holds
 LONGEST_STEP = 0.8  # cells
-MISPLACED_OUTLINES = 0.6
+MISPLACED_OUTLINES = 0.6  # share of the residuals; six parameters explain about a quarter of a rough mask's
 MISPLACED_REFLECTIONS = 0.1
-HOLLOWS_FROM = 32
-ZOOM_FROM = 16
+HOLLOWS_FROM = 32  # the map's size at which reflections can decide whether the surface is hollow
+ZOOM_FROM = 16  # and at which they can tell the focal length; outlines alone get it wrong
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class Estimate:
     drift: np.ndarray  # (V, 3), logarithm of each frame's gain over its recorded exposure
     mask_error: float = np.inf  # pixels
     turn: float = np.inf  # how far the last step turned the typical normal, radians
-    disagreement: float = np.inf  # the typical pixel's residual before that step
+    atlas: np.ndarray | None = None  # the map before that step, for show
 
 
 @dataclass(frozen=True)
@@ -76,13 +77,7 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
         shape_prior(surface, near, skyline.unknown, task.map_size < HOLLOWS_FROM),
         (STEP_DOUBT * surface.cell) ** -2,
     )
-    poses = estimate.poses
-    sh = [_explained_by_poses(r, len(rig)) for r in (outlined, rows[len(anchors) + outlines :])]
-    Poses.sh = sh
-    if task.moves_cameras and (sh[0] > MISPLACED_OUTLINES or sh[1] > MISPLACED_REFLECTIONS):
-        poses = poses.released()
-    if task.map_size < ZOOM_FROM:
-        poses = replace(poses, zoom_doubt=LEAST_ZOOM_DOUBT)
+    poses = _loosened(task, estimate.poses, outlined, rows[len(anchors) + outlines :])
     change, poses = solve(
         Problem(rows, skyline, prior, damping, without_map, poses), len(rig), LONGEST_STEP * surface.cell
     )
@@ -92,16 +87,25 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
         surface = surface.moved(change, free)
     else:
         surface = replace(surface, coefficients=surface.coefficients + change)
-    return replace(estimate, surface=surface, poses=poses or estimate.poses, turn=turn)
+    return replace(estimate, surface=surface, poses=poses, turn=turn)
+
+
+def _loosened(task: Task, poses: Poses, outlined: Rows, reflected: Rows) -> Poses:
+    """Listed poses are held until moving each view alone would explain much of what is wrong. Before that, what they
+    would absorb is the surface's own error."""
+    tests = (outlined, MISPLACED_OUTLINES), (reflected, MISPLACED_REFLECTIONS)
+    if task.moves_cameras and poses.is_held and any(_explained_by_poses(r, len(task.frames)) > bar for r, bar in tests):
+        poses = replace(poses, doubt=FIRST_DOUBT)
+    return poses if task.map_size >= ZOOM_FROM else replace(poses, zoom_doubt=LEAST_ZOOM_DOUBT)
 
 
 def _explained_by_poses(rows: Rows, views: int) -> float:
-    """The share of the typical view's squared residuals that would go if it alone were moved."""
-    rows.camera[:, 7] = rows.residual
-    blocks = accumulate(camera_blocks, len(rows.first), (views, 8, 8), rows.jacobian).astype(float)
-    poses, pulls = blocks[:, :6, :6] * (1 + 1e-5 * np.eye(6)) + 1e-9 * np.eye(6), blocks[:, :6, 7:]
+    """The share of the squared residuals that would go if each view were moved by itself."""
+    rows.camera[:, -1] = rows.residual
+    blocks = accumulate(camera_blocks, len(rows.first), (views, WIDTH, WIDTH), rows.jacobian).astype(float)
+    poses, pulls = blocks[:, :6, :6] * (1 + 1e-5 * np.eye(6)) + 1e-9 * np.eye(6), blocks[:, :6, -1:]
     explained = (pulls * np.linalg.solve(poses, pulls)).sum((1, 2))
-    return float(explained.sum() / (blocks[:, 7, 7].sum() + 1e-9))
+    return float(explained.sum() / (blocks[:, -1, -1].sum() + 1e-9))
 
 
 def _fit_outline(outline: Outline, surface: Surface, rig: np.ndarray, rows: Rows) -> float:
@@ -136,5 +140,5 @@ def _fit_reflections(
     arguments = samples.pixels, sight.distance.copy(), scales, agreement.atlas, own.jacobian, slopes
     spread(reflection_rows, len(usable), estimate.surface.field, rig, *arguments)
     drift = exposure_step(agreement, samples.views, tone, estimate.drift)
-    estimate = replace(estimate, drift=drift, disagreement=float(np.mean(np.abs(agreement.residual))))
+    estimate = replace(estimate, drift=drift, atlas=tone.toe * np.expm1(agreement.atlas))
     return estimate, rows, map_eliminator(sight.reflected, scales, slopes, task.map_size, start)

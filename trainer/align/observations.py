@@ -59,7 +59,7 @@ def draw_samples(frames: list[Frame], count: int, rng: np.random.Generator) -> S
         insets = frame.insets.ravel()
         inside = np.flatnonzero(insets > 0)
         chosen = inside[generator.random(len(inside), np.float32) * len(inside) < count / len(frames)]
-        return pixel_centres(chosen, frame.camera.width), frame.linear(chosen), np.float32(insets[chosen])
+        return pixel_centres(chosen, frame.camera.width), frame.linear(chosen), insets[chosen].astype(np.float32)
 
     pixels, colours, insets = zip(*each(draw, zip(frames, rng.spawn(len(frames)), strict=True)), strict=True)
     return Samples(_views(list(pixels)), np.concatenate(pixels), np.concatenate(colours), np.concatenate(insets))

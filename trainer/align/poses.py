@@ -43,9 +43,9 @@ class Poses:
         """The prior's weight on each of a view's six corrections."""
         return np.repeat(self.doubt, 3) ** -2.0
 
-    def released(self) -> "Poses":
-        """Poses that may move, if they were being held."""
-        return replace(self, doubt=FIRST_DOUBT) if self.doubt == LEAST_DOUBT else self
+    @property
+    def is_held(self) -> bool:
+        return self.doubt == LEAST_DOUBT
 
     def groups(self, most: int) -> np.ndarray:
         """Each view's group, numbered from 0; a group's cameras are close together."""
@@ -74,10 +74,8 @@ class Poses:
         decided = (1 - variances * self.precisions).clip(1e-6).reshape(-1, 2, 3).sum((0, 2))
         spread = np.sqrt((corrections**2).reshape(-1, 2, 3).sum((0, 2)) / decided)
         turn, shift = np.maximum(spread.clip(np.divide(self.doubt, 2), np.multiply(self.doubt, 2)), LEAST_DOUBT)
-        if self.doubt == LEAST_DOUBT:
+        if self.is_held:
             turn, shift = LEAST_DOUBT
         unheld = (self.zoom + zoom) * (1 + zoom_variance / self.zoom_doubt**2)
         zoom_doubt = np.sqrt(max(unheld**2 - ZOOM_SIGNIFICANCE**2 * zoom_variance, 0.1 * zoom_variance))
-        self.__dict__["dbg"] = 0
-        Poses.dbg = (unheld, zoom_variance**0.5)
         return Poses(self.listed, corrections, self.zoom + zoom, (turn, shift), min(zoom_doubt, MOST_ZOOM_DOUBT))

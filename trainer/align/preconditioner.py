@@ -21,12 +21,12 @@ GROUPS = 32  # of neighbouring cameras that are solved together with the surface
 
 class Preconditioner:
     def __init__(
-        self, rows: Rows, skyline: Skyline, stiffness: scipy.sparse.csr_array, poses: Poses | None, rounding: float
+        self, rows: Rows, skyline: Skyline, stiffness: scipy.sparse.csr_array, poses: Poses, rounding: float
     ) -> None:
         """`rounding` is the share by which diagonals are raised, to stay positive definite in single precision."""
-        self.count, self.moves_cameras = skyline.count, poses is not None
-        group = poses.groups(GROUPS) if poses else np.zeros(0, np.int32)
-        groups = int(group.max(initial=-1)) + 1
+        self.count = skyline.count
+        group = poses.groups(1 if poses.is_held else GROUPS)
+        groups = int(group.max()) + 1
         order = (np.sort(rows.first.astype(np.int64) << 32 | np.arange(len(rows.first))) & 0xFFFFFFFF).astype(np.int32)
         layout = skyline.unknown, skyline.column_offsets, skyline.size, group, groups
         size = (skyline.size + self.count * groups * WIDTH,)
@@ -36,8 +36,7 @@ class Preconditioner:
         lower = scipy.sparse.tril(stiffness, format="coo")
         entries[skyline.column_offsets[lower.col] + PANEL * lower.row.astype(np.int64)] += lower.data
         self.factor = skyline.factorise(entries, rounding)
-        if poses:
-            self._add_cameras(rows, poses, group, coupling.reshape(self.count, groups, WIDTH), rounding)
+        self._add_cameras(rows, poses, group, coupling.reshape(self.count, groups, WIDTH), rounding)
 
     def _add_cameras(self, rows: Rows, poses: Poses, group: np.ndarray, coupling: np.ndarray, rounding: float) -> None:
         blocks = accumulate(camera_blocks, len(rows.first), (len(group), WIDTH, WIDTH), rows.jacobian).astype(float)
@@ -63,8 +62,6 @@ class Preconditioner:
 
     def __call__(self, pull: np.ndarray) -> np.ndarray:
         """Every step that this returns keeps the world frame, so the solution that is built from them does too."""
-        if not self.moves_cameras:
-            return np.pad(self.factor.backward(self.factor.forward(pull[: self.count])), (0, len(pull) - self.count))
         step = self._unconstrained(pull[:, None])[:, 0]
         return step - self.responses @ (self.constraints @ step)
 

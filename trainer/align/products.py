@@ -62,7 +62,7 @@ def shape_blocks(
     unknown: np.ndarray,
     column_offsets: np.ndarray,
     coupling_start: int,
-    group: np.ndarray,  # of each view; empty if the cameras are held still
+    group: np.ndarray,  # of each view
     groups: int,
 ) -> None:
     first, shape, view, camera = jacobian
@@ -84,7 +84,7 @@ def shape_blocks(
             for j in range(i + 1):
                 if places[j] >= 0:
                     sums[column_offsets[min(places[i], places[j])] + PANEL * max(places[i], places[j])] += block[i, j]
-            for row in batch[: len(batch) if groups else 0]:
+            for row in batch:
                 at = coupling_start + (places[i] * groups + group[view[row]]) * WIDTH
                 add_to(sums, at, load(camera, row * WIDTH) * shape[row, i])
 

@@ -28,7 +28,6 @@ def _tightness(surface: Surface, points: np.ndarray, eyes: np.ndarray) -> np.nda
 
 def is_too_coarse(surface: Surface, eyes: np.ndarray) -> bool:
     tightness = _tightness(surface, surface.origin + surface.cell * (np.argwhere(surface.crossed_cells()) + 0.5), eyes)
-    LOG('rough', np.mean(tightness[tightness > 0] > TIGHT))
     return bool(np.mean(tightness[tightness > 0] > TIGHT) > TIGHT_SHARE)
 
 
@@ -40,13 +39,11 @@ def refined_region(surface: Surface, eyes: np.ndarray) -> tuple[Surface, np.ndar
     scores[near] = _tightness(surface, fine.origin + fine.cell * np.argwhere(near), eyes)
     scores = ndimage.maximum_filter(scores, 3)
     tight = np.sort(scores[near & (scores > TIGHT)])
-    LOG('rough', len(tight))
     return (fine, scores >= tight[-REGION_SIZES[1] :][0]) if len(tight) >= REGION_SIZES[0] else None
 
 
 def lands_in(region: np.ndarray, surface: Surface, rig: np.ndarray, samples: Samples) -> np.ndarray:
     """Which samples see the surface within the region."""
     sight = look(surface, rig, samples.views, samples.pixels)
-    nodes = ((sight.points(rig[:, 9:12].take(samples.views, 0)) - surface.origin) / surface.cell + 0.5).astype(int)
+    nodes = ((sight.point - surface.origin) / surface.cell + 0.5).astype(int)
     return region.take(np.ravel_multi_index(nodes.T, region.shape, mode="clip")) & sight.escapes
-LOG = lambda *a: None

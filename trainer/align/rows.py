@@ -10,7 +10,7 @@ from .. import cubemap
 from ..compute.jit import inlined, kernel
 from ..compute.lanes import WIDTH
 from ..compute.vectors import Vector, along, cross, dot, length, normalised, put_vector, scaled, times, vector_at
-from ..optics import reflect
+from ..optics import per_normal, reflect
 from ..sight import camera_ray
 from ..surface.spline import SUPPORT, Field, clearance, grid_span, hessian, snap, value_and_gradient, write_row
 
@@ -24,7 +24,7 @@ class Rows:
     first: np.ndarray  # (N,), the first coefficient of each row's support
     shape: np.ndarray  # (N, SUPPORT)
     view: np.ndarray  # (N,)
-    camera: np.ndarray  # (N, WIDTH): CAMERA_TERMS, and a zero to fill the lanes
+    camera: np.ndarray  # (N, WIDTH): CAMERA_TERMS, and a spare lane
     residual: np.ndarray  # (N,)
 
     @classmethod
@@ -83,8 +83,7 @@ def reflection_rows(
         normal = normalised(gradient)
         slope = scaled(map_gradient(atlas, reflect(ray, normal)), scales[row] * 1.0)
         put_vector(slopes, row, 0, slope)
-        per_normal = along(scaled(ray, dot(slope, normal)), slope, dot(ray, normal))
-        per_gradient = scaled(along(per_normal, normal, -dot(per_normal, normal)), -2 / length(gradient))
+        per_gradient = scaled(per_normal(ray, normal, slope), 1 / length(gradient))
         per_point = times(hessian(field, point), per_gradient)
         per_value = -dot(per_point, ray) / min(dot(gradient, ray), -1e-3)  # the hit slides along the ray
         jacobian[0][row] = write_row(field, point, per_value, per_gradient, jacobian[1], row)

@@ -23,7 +23,6 @@ CONVERGED = 0.03  # texels; so is a level
 REFINE_AT = 32  # the map's size from which the whole grid may be finer
 FINE_ITERATIONS = 3  # at most, for a level on finer cells, where each takes four times as long
 POOL = 4  # times as many pixels as a level uses are drawn, so that a small region has enough
-LOG = lambda *a: None
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,6 @@ class Effort:
 def _converge(task: Task, estimate: Estimate, iterations: int, enough: float) -> Estimate:
     for _ in range(iterations):
         estimate = iterate(task, estimate)
-        LOG(task, estimate)
         if estimate.turn < enough:
             break
     return estimate
@@ -57,7 +55,7 @@ def align(
     reflectance: np.ndarray,
     effort: Effort,
     rng: np.random.Generator,
-    advance: Callable[[float], None],
+    advance: Callable[[float, np.ndarray | None], None],
 ) -> Estimate:
     """Make the views agree about the map, from blurred to sharp, and last on finer cells around tight bends."""
     most, iterations = effort.levels[-1][1], effort.iterations
@@ -69,7 +67,7 @@ def align(
             estimate, iterations = replace(estimate, surface=estimate.surface.subdivided()), FINE_ITERATIONS
         task = replace(task, samples=pool[np.flatnonzero(lots < count)], map_size=size)
         estimate = _converge(task, estimate, iterations, CONVERGED * 1.6 / size)
-        advance((done / (len(effort.levels) + effort.refines)) ** 2)
+        advance((done / (len(effort.levels) + effort.refines)) ** 2, estimate.atlas)
     if effort.refines and (refined := refined_region(estimate.surface, eyes)):
         surface, region = refined
         chosen = (lots < 0.7 * most) | lands_in(region, surface, rig_of(estimate.poses.cameras()), pool)

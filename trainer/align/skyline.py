@@ -29,7 +29,7 @@ class Skyline:
     def narrowest(cls, free: np.ndarray) -> "Skyline":
         """The best of sweeping along each axis, which suits a whole surface, and along the graph, for strips."""
         nodes = np.argwhere(free)
-        boxes, box = np.unique(np.ravel_multi_index((nodes // 3).T, free.shape), return_inverse=True)
+        boxes, box = np.unique(np.ravel_multi_index(list(nodes.T // 3), free.shape), return_inverse=True)
         tree = KDTree(np.stack(np.unravel_index(boxes, free.shape), 1))
         touching = tree.sparse_distance_matrix(tree, 1, np.inf).tocsr()
         along_graph = np.argsort(reverse_cuthill_mckee(touching, symmetric_mode=True))[box]

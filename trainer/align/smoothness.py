@@ -16,7 +16,9 @@ from ...formats.sphere import unit
 from ..surface.grid import Surface
 
 BEND = 0.8  # cells of third difference that cost as much as one deviation of an observation; more costs only linearly
-HOLLOW = 0.08  # the same for a hollow's curvature, in radians per cell
+HOLLOW = 0.015  # the same for a hollow's curvature, in radians per cell
+SHALLOW = 0.2  # radians per cell; a tighter hollow is one that the data insist on
+FLAT = 0.08  # radians per cell of bulge
 PAD = 2  # cells that a stencil reaches
 
 Prior = tuple[scipy.sparse.csr_array, np.ndarray]  # weighted rows over the unknowns, and their residuals
@@ -51,13 +53,19 @@ def shape_prior(surface: Surface, near: np.ndarray, unknown: np.ndarray, doubts_
     centres = np.flatnonzero(near)
     centres = centres[(unknown.take(centres[:, None] + NEIGHBOURS[::2] @ strides) >= 0).any(1)]
     supports = [centres[:, None] + offsets @ strides for offsets, _ in STENCILS]
-    factors = [stencil * near.take(nodes).all(1, keepdims=True) for nodes, (_, stencil) in zip(supports, STENCILS, strict=True)]
-    squares = sum((coefficients[nodes] * f).sum(1, keepdims=True) ** 2 for nodes, f in zip(supports, factors, strict=True))
+    factors = [
+        stencil * near.take(nodes).all(1, keepdims=True) for nodes, (_, stencil) in zip(supports, STENCILS, strict=True)
+    ]
+    squares = sum(
+        (coefficients[nodes] * f).sum(1, keepdims=True) ** 2 for nodes, f in zip(supports, factors, strict=True)
+    )
     factors = [f / (BEND * (1 + squares / BEND**2) ** 0.25) for f in factors]
     if doubts_hollows:
         supports.append(centres[np.abs(coefficients[centres]) < 0.6][:, None] + NEIGHBOURS @ strides)
         factors.append(_hollowness(coefficients[supports[-1]]) / HOLLOW)
     residuals = np.concatenate([-(coefficients[nodes] * f).sum(1) for nodes, f in zip(supports, factors, strict=True)])
+    if doubts_hollows:
+        residuals[-len(supports[-1]) :].clip(0, out=residuals[-len(supports[-1]) :])  # a bulge is held, not flattened
     starts = np.cumsum(np.concatenate([[0], *(np.full(len(nodes), nodes.shape[1]) for nodes in supports)]))
     columns = unknown.take(np.concatenate([nodes.ravel() for nodes in supports]))
     values = np.concatenate([f.ravel() for f in factors]) / surface.cell * (columns >= 0)
@@ -67,7 +75,10 @@ def shape_prior(surface: Surface, near: np.ndarray, unknown: np.ndarray, doubts_
 
 
 def _hollowness(neighbourhoods: np.ndarray) -> np.ndarray:
-    """Factors that give the summed curvature along the surface, at the nodes where that is negative; else zeros."""
+    """Factors that give the summed curvature along the surface, weighted to the nodes that are shallow hollows or
+    are flat enough to become one. Creases and saddles show in outlines."""
     normals = unit(neighbourhoods @ GRADIENT.T)
-    factors = np.tensordot(np.eye(3) - normals[:, :, None] * normals[:, None], HESSIAN)
-    return factors * ((factors * neighbourhoods).sum(1, keepdims=True) < 0)
+    tangential = np.eye(3) - normals[:, :, None] * normals[:, None]
+    curvature = tangential @ np.tensordot(neighbourhoods, HESSIAN, (1, 2)) @ tangential
+    bulge, squares = np.einsum("nii->n", curvature).clip(0), np.square(curvature).sum((1, 2))
+    return np.tensordot(tangential, HESSIAN) * (np.exp(-((bulge / FLAT) ** 2)) / (1 + squares / SHALLOW**2))[:, None]

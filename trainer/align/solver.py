@@ -25,18 +25,18 @@ class Problem:
     bending: tuple[scipy.sparse.csr_array, np.ndarray]  # the prior's rows and residuals
     damping: float  # weight on each coefficient's change
     without_map: Callable[[np.ndarray], np.ndarray]  # removes from the rows' values what a change of map explains
-    poses: Poses | None  # None holds the cameras still
+    poses: Poses
 
 
-def solve(problem: Problem, views: int, longest: float) -> tuple[np.ndarray, Poses | None]:
+def solve(problem: Problem, views: int, longest: float) -> tuple[np.ndarray, Poses]:
     """The change to the spline's coefficients, hardly any by more than `longest`, and the new poses."""
     rows, unknown, count, poses = problem.rows, problem.skyline.unknown, problem.skyline.count, problem.poses
     (bending, bent), grid, nodes = problem.bending, np.zeros(unknown.shape, np.float32), np.empty(count, int)
     nodes[unknown[unknown >= 0]] = np.flatnonzero(unknown >= 0)
     stiffness = bending.T.tocsr() @ bending + problem.damping * scipy.sparse.eye_array(count)
     preconditioner = _preconditioner(problem, stiffness, ROUNDING)
-    priors = np.append(np.tile(poses.precisions, views), poses.zoom_doubt**-2) if poses else np.zeros(6 * views + 1)
-    offsets = np.append(poses.corrections, poses.zoom) if poses else 0
+    priors = np.append(np.tile(poses.precisions, views), poses.zoom_doubt**-2)
+    offsets = np.append(poses.corrections, poses.zoom)
 
     def transposed(values: np.ndarray) -> np.ndarray:
         size = (grid.size + views * CAMERA_TERMS,)
@@ -56,7 +56,7 @@ def solve(problem: Problem, views: int, longest: float) -> tuple[np.ndarray, Pos
     x, _ = cg(system, pull, M=inverse, maxiter=CG_STEPS, rtol=0)
     x *= min(1, longest / (np.quantile(np.abs(x[:count]), 0.98) + 1e-12))
     grid.flat[nodes] = x[:count]
-    return grid, poses and poses.updated(x[count:-1].reshape(views, 6), x[-1], *preconditioner.variances)
+    return grid, poses.updated(x[count:-1].reshape(views, 6), x[-1], *preconditioner.variances)
 
 
 def _preconditioner(problem: Problem, stiffness: scipy.sparse.csr_array, rounding: float) -> Preconditioner:

@@ -13,9 +13,18 @@ import platformdirs
 from numba.core import event
 from numba.extending import register_jitable
 
-OPTIONS = {"error_model": "numpy", "fastmath": {"contract", "nsz", "arcp"}}
+OPTIONS: dict[str, Any] = {"no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": {"contract", "nsz", "arcp"}}
 # Numba recompiles a kernel when its own file changes. These files hold code that other files' kernels inline.
-SHARED_SOURCES = ("compute/*.py", "optics.py", "cubemap.py", "sight.py", "surface/spline.py", "raster/layout.py")
+SHARED_SOURCES = (
+    "compute/*.py",
+    "optics.py",
+    "cubemap.py",
+    "sight.py",
+    "surface/spline.py",
+    "raster/layout.py",
+    "fuse/patches.py",
+    "fuse/reflections.py",
+)
 
 
 def _cache_folder() -> str:
@@ -32,7 +41,7 @@ def kernel(function: Callable[..., Any]) -> Any:
     """A compiled function that Python calls. It releases the GIL, so `threads` can run it on every core."""
     others, numba.config.CACHE_DIR = numba.config.CACHE_DIR, CACHE_FOLDER  # type: ignore[attr-defined]
     try:
-        return numba.njit(function, nogil=True, cache=True, no_cfunc_wrapper=True, **OPTIONS)
+        return numba.njit(function, nogil=True, cache=True, **OPTIONS)
     finally:
         numba.config.CACHE_DIR = others  # type: ignore[attr-defined]
 

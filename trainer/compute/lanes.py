@@ -10,14 +10,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from .jit import inlined
 
 WIDTH = 8
 Lanes = Any  # for annotations: the values exist only inside kernels
+intrinsic: Any = extending.intrinsic  # callers leave out the first argument, which its type hints do not allow
 
 _FLOATS, _INTS, _BITS = (ir.VectorType(element, WIDTH) for element in (ir.FloatType(), ir.IntType(32), ir.IntType(1)))
 _HALF = ir.VectorType(ir.FloatType(), WIDTH // 2)

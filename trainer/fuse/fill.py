@@ -34,6 +34,6 @@ def filled_smoothly(atlas: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 def filled_by_blur(atlas: np.ndarray, visibility: np.ndarray) -> np.ndarray:
     """The paper's supplement S4: blur what lies under Otsu's threshold of the visibility, with a feathered edge."""
-    seen = np.float32(visibility > threshold_otsu(visibility[..., 0].ravel()))
+    seen = (visibility > threshold_otsu(visibility[..., 0].ravel())).astype(np.float32)
     share = (2 * blurred(seen, FEATHER_SIZE)[..., :1]).clip(0, 1)
     return share * atlas + (1 - share) * blurred(atlas, BLUR_SIZE)

@@ -4,35 +4,49 @@ Each pixel is the mean of the map over its footprint. The weighted mean of the p
 Richardson-Lucy passes sharpen it: they keep light positive and conserve it, however bright the sun.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from .. import cubemap
+from ..compute.jit import inlined, kernel
 from ..compute.threads import accumulate, each
-from .patches import deposit_radiance, deposit_ratios
-from .reflections import PIECE_GRID, Reflections
+from ..compute.vectors import Vector, vector_at
+from .patches import deposit_over, mean_over, taps_of
+from .reflections import CLIPPED, PIECE_GRID, RADIANCE, Reflections
 
-SIZES = (32, 1024)  # smallest and largest side of a cube face
+SIZES = (64, 1024)  # smallest and largest side of a cube face
 SHARPEST = 0.15  # quantile of the footprints that sets the size
-FILL_PRIOR = 0.02  # in sharp pixels: what a node's neighbourhood counts for beside its own data
-POWER = 1.5
+TEXELS_PER_FOOTPRINT = 1.5  # across its narrower side
+SHARPNESS_POWER = 1.5  # how strongly narrow footprints are preferred
+USUAL = 0.3  # quantile of the footprints below which none is preferred, lest one flat patch outvote the rest
+FILL_PRIOR = 0.02  # in fairly blurred pixels: what a node's neighbourhood counts for beside its own data
+PASS_SAMPLES = 5  # pixels to a node that suffice for a sharpening pass; the last one takes all, to average their noise
 TOLERANCE = 2.0  # times the typical error, at which a piece of the surface or a view loses half its weight
+DARK = 0.015  # linear value below which an 8-bit frame's rounding outweighs every other error
 
 
 @dataclass(frozen=True)
 class Solution:
+    """The lists have an array for each view, with a value for each of its reflections."""
+
     atlas: np.ndarray
-    errors: list[np.ndarray]  # of each view's pixels, as `deposit_ratios` gives them
+    errors: list[np.ndarray]  # (observed - predicted) / (observed + predicted), less in the dark
     weights: list[np.ndarray]
     reliability: list[np.ndarray]  # 0 to 1
 
 
 def resolved_size(views: list[Reflections]) -> int:
-    """The cube face, a power of two, whose texels are a little finer than the sharper footprints."""
-    footprint = np.quantile(np.concatenate([view.footprint[::16] for view in views]), SHARPEST)
-    return int(np.clip(2 ** np.round(np.log2(2.4 / footprint)), *SIZES))
+    """The cube face, a power of two, whose texels are a little finer than the sharper footprints, but not so fine
+    that most hold no pixel."""
+    some = np.concatenate([view.table[::64, :RADIANCE] for view in views])
+    sides = np.linalg.norm(some[:, 3:].reshape(-1, 2, 3), axis=2)
+    sharp = TEXELS_PER_FOOTPRINT * 1.6 / np.quantile(sides.max(1) ** 0.75 * sides.min(1) ** 0.25, SHARPEST)
+    reached = np.mean(cubemap.scatter(some[:, :3], np.ones((len(some), 4)), 8)[..., 0] > 1)
+    dense = np.sqrt(64 * len(some) / (6 * reached + 1e-9) / PASS_SAMPLES)
+    return int(np.clip(2 ** np.round(np.log2(min(sharp, dense))), *SIZES))
 
 
 def typical_radiance(views: list[Reflections]) -> float:
@@ -41,47 +55,107 @@ def typical_radiance(views: list[Reflections]) -> float:
     return max(float(np.median(some)), 0.05 * float(some.mean()), 1e-12)
 
 
-def solve_map(views: list[Reflections], size: int, passes: int, show: Callable[[float, np.ndarray], None] | None = None) -> Solution:
-    texel, toe = np.float32(1.6 / size), 0.25 * typical_radiance(views)
-    darkest = min(view.gain for view in views)
-    sharpness = each(lambda view: view.trust * (1 + (view.footprint / (1.5 * texel)) ** 2) ** -np.float32(POWER), views)
-    weights, errors = sharpness, [np.zeros_like(weight) for weight in sharpness]
-    prior = FILL_PRIOR * float(np.quantile(np.concatenate([weight[::16] for weight in weights]), 0.25))
+@inlined
+def _exposure_weight(radiance: Vector, gain: float) -> float:
+    """1 at the usual exposure; less for a darker frame, unless the light is bright enough for it."""
+    square = (radiance[0] + radiance[1] + radiance[2]) ** 2 / 9
+    return gain * gain * (square + DARK**2) / (square * gain * gain + DARK**2)
 
-    def gathered(members: range, deposit: Callable[[np.ndarray, int], None]) -> np.ndarray:
-        def deposit_all(start: int, stop: int, sums: np.ndarray) -> None:
-            for index in members[start:stop]:
+
+@kernel
+def _deposit_radiance(sums: np.ndarray, table: np.ndarray, weights: np.ndarray, gain: float, darkest: float) -> None:
+    """A clipped pixel hardly counts if a frame as dark as `darkest` may know better."""
+    for row in range(len(table)):
+        radiance = vector_at(table, row, RADIANCE)
+        weight = weights[row] * _exposure_weight(radiance, gain)
+        if table[row, CLIPPED] and gain > 2 * darkest:
+            weight *= 0.01 * math.sqrt(darkest / gain)
+        deposit_over(sums, taps_of(table, row, 0, sums.shape[1] // 2), radiance, weight)
+
+
+@kernel
+def _deposit_ratios(
+    sums: np.ndarray,
+    table: np.ndarray,
+    rows: tuple[int, int],  # the first, and the step
+    weights: np.ndarray,
+    gain: float,
+    atlas: np.ndarray,
+    toe: float,
+    errors: np.ndarray,  # out
+) -> None:
+    """Observed over predicted radiance. A clipped channel only says that the light is at least that bright."""
+    floor = 0.01 * toe
+    for row in range(rows[0], len(table), rows[1]):
+        taps = taps_of(table, row, 0, atlas.shape[1] - 1)
+        predicted, observed, clipped = mean_over(atlas, taps), vector_at(table, row, RADIANCE), int(table[row, CLIPPED])
+        red = max(observed[0], predicted[0]) if clipped & 1 else observed[0]
+        green = max(observed[1], predicted[1]) if clipped & 2 else observed[1]
+        blue = max(observed[2], predicted[2]) if clipped & 4 else observed[2]
+        seen, expected = red + green + blue, predicted[0] + predicted[1] + predicted[2]
+        errors[row] = (seen - expected) / (seen + expected + 6 * toe / min(gain, 1.0))
+        informative = ((observed[0] + observed[1] + observed[2] + floor) / (seen + floor)) ** 4
+        ratios = (
+            (red + floor) / (predicted[0] + floor),
+            (green + floor) / (predicted[1] + floor),
+            (blue + floor) / (predicted[2] + floor),
+        )
+        deposit_over(sums, taps, ratios, weights[row] * informative * _exposure_weight(predicted, gain))
+
+
+def solve_map(
+    views: list[Reflections], size: int, passes: int, show: Callable[[float, np.ndarray], None] | None = None
+) -> Solution:
+    """At least one pass."""
+    usual = np.quantile(np.concatenate([view.footprint[::64] for view in views]), USUAL)
+    spread, toe = np.float32(1 / max(usual, 2.4 / size)), 0.25 * typical_radiance(views)
+    darkest, step = (
+        min(view.gain for view in views),
+        sum(len(view.trust) for view in views) / (6 * size**2 * PASS_SAMPLES),
+    )
+    sharpness = each(
+        lambda view: view.trust * (1 + (view.footprint * spread) ** 2) ** np.float32(-SHARPNESS_POWER), views
+    )
+    weights, errors = sharpness, [np.zeros_like(weight) for weight in sharpness]
+    prior = FILL_PRIOR * float(np.quantile(np.concatenate([weight[::64] for weight in weights]), 0.25)) + 1e-12
+
+    def mean(deposit: Callable[[np.ndarray, int], None]) -> np.ndarray:
+        def deposit_views(start: int, stop: int, sums: np.ndarray) -> None:
+            for index in range(start, stop):
                 deposit(sums, index)
 
-        return cubemap.smooth_mean(cubemap.weld(accumulate(deposit_all, len(members), cubemap.shape(size))), prior)
+        return cubemap.smooth_mean(cubemap.weld(accumulate(deposit_views, len(views), cubemap.shape(size))), prior)
 
-    everyone = range(len(views))
-    atlas = gathered(
-        everyone, lambda sums, i: deposit_radiance(sums, views[i].table, weights[i], views[i].gain, darkest)
-    )
+    def ratios(first: int, step: int) -> np.ndarray:
+        def deposit(sums: np.ndarray, i: int) -> None:
+            rows = first * (i + 1) % step, step
+            _deposit_ratios(sums, views[i].table, rows, weights[i], views[i].gain, atlas, toe, errors[i])
+
+        return mean(deposit)
+
+    atlas = mean(lambda sums, i: _deposit_radiance(sums, views[i].table, weights[i], views[i].gain, darkest))
     for done in range(passes):
         if show:
             show(done / passes, atlas)
-        atlas *= gathered(
-            everyone,
-            lambda sums, i: deposit_ratios(sums, views[i].table, weights[i], views[i].gain, atlas, toe, errors[i]),
-        )  # noqa: B023
+        skip = max(1, round(step)) if done < passes - 1 else 1
+        atlas = atlas * ratios(done // 2 * (done > 2), skip)
         if done in (0, 2):
-            reliability = _reliability(views, errors, sharpness)
+            reliability = _reliability(views, errors, sharpness, skip * -(-3 // skip))
             weights = each(lambda pair: pair[0] * pair[1], zip(sharpness, reliability, strict=True))
     return Solution(atlas, errors, weights, reliability)
 
 
-def _reliability(views: list[Reflections], errors: list[np.ndarray], weights: list[np.ndarray]) -> list[np.ndarray]:
+def _reliability(
+    views: list[Reflections], errors: list[np.ndarray], weights: list[np.ndarray], step: int
+) -> list[np.ndarray]:
     """Distrust the pieces of the surface, and the views, that disagree with the map more than most.
 
     Judging single pixels would delete the sun. A piece reflects many directions, so its record favours none."""
-    pieces = np.concatenate([view.piece[::3] for view in views])
-    sizes = [np.abs(error[::3]) for error in errors]
-    counts = np.bincount(pieces, minlength=PIECE_GRID**3)
-    totals = np.bincount(pieces, np.concatenate(sizes), PIECE_GRID**3)
-    typical = max(float(np.median((totals / counts.clip(1))[pieces[::16]])), 1e-3)
-    by_piece = (1 / (1 + ((totals + 4 * typical) / (counts + 4) / (TOLERANCE * typical)) ** 4)).astype(np.float32)
-    view_errors = np.array([size @ w[::3] / (w[::3].sum() + 1e-20) for size, w in zip(sizes, weights, strict=True)])
-    by_view = 1 / (1 + (view_errors / (TOLERANCE * max(np.quantile(view_errors, 0.7), 1e-3))) ** 4)
-    return [by_piece.take(view.piece) * np.float32(share) for view, share in zip(views, by_view, strict=True)]
+    pieces, sizes = np.concatenate([view.piece[::step] for view in views]), [np.abs(e[::step]) for e in errors]
+    counts = np.bincount(pieces, minlength=PIECE_GRID**3).astype(np.float32)
+    totals = np.bincount(pieces, np.concatenate(sizes), PIECE_GRID**3).astype(np.float32)
+    typical = max(float(np.median(totals[pieces[::16]] / counts[pieces[::16]])), 1e-3)
+    by_piece = 1 / (1 + np.square(np.square((totals + 4 * typical) / (counts + 4) / (TOLERANCE * typical))))
+    by_view = np.array([size @ w[::step] / (w[::step].sum() + 1e-20) for size, w in zip(sizes, weights, strict=True)])
+    by_view = 1 / (1 + (by_view / (TOLERANCE * max(np.quantile(by_view, 0.7), 1e-3))) ** 4)
+    return each(lambda pair: by_piece.take(pair[0].piece) * np.float32(pair[1]), zip(views, by_view, strict=True))

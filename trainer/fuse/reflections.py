@@ -4,26 +4,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .. import sight
 from ..capture import Frame
+from ..compute.jit import inlined, kernel
+from ..optics import fresnel
 from ..reflector import Appearance, Reflector
-from .patches import CLIPPED, COLUMNS, RADIANCE
 
 WIDEST_FOOTPRINT = 0.3  # radians; a pixel that spans more says nothing that the fill would not
 PIECE_SIDE = 0.04  # object radii; the surface's reliability is judged in pieces of this size
 PIECE_GRID = 96  # pieces along each axis, around the object's centre
 DULL = 0.6  # of the shiniest parts' reflectance; duller pixels are mostly print, and stay out of the map
+RADIANCE, CLIPPED, COLUMNS = 9, 12, 13  # of `Reflections.table`, after the patch; CLIPPED has a bit for each channel
 
 
 @dataclass(frozen=True)
 class Reflections:
     """The pixels of one frame whose reflected rays reach the surroundings."""
 
-    table: np.ndarray  # (N, patches.COLUMNS)
+    table: np.ndarray  # (N, COLUMNS)
     footprint: np.ndarray  # (N,), radians
     trust: np.ndarray  # (N,), 0 to 1
     piece: np.ndarray  # (N,), which piece of the surface
     gain: float  # the frame's exposure, as far as that bears on its rounding
     ceiling: float  # the most radiance that it can record
+    stride: int  # as in `Frame`
 
     @property
     def directions(self) -> np.ndarray:
@@ -34,33 +38,56 @@ class Reflections:
         return self.table[:, RADIANCE : RADIANCE + 3]
 
 
-def thinning(frames: list[Frame], most: int) -> int:
-    """The stride that leaves at most so many of the object's pixels."""
-    return -(-sum(np.count_nonzero(frame.mask) for frame in frames) // most)
+def inside_rim(reflector: Reflector, frame: Frame, rim: float) -> Appearance:
+    """The pixels that are further than `rim` from the outline."""
+    return reflector.seen_by(frame.camera, frame.insets > rim, 1 / frame.stride)
 
 
-def usable_pixels(reflector: Reflector, frame: Frame, rim: float, stride: int) -> Appearance:
-    """Of every `stride`-th pixel, those that are further than `rim` from the outline and reflect the surroundings."""
-    wanted = frame.insets > rim
-    if stride > 1:  # on a lattice whose rows are staggered
-        rows, columns = np.ogrid[: len(wanted), : wanted.shape[1]]
-        wanted &= columns % stride == rows * round(0.38 * stride) % stride
-    seen = reflector.seen_by(frame.camera, wanted)
-    return seen[np.flatnonzero(seen.sight.escapes & (seen.sight.footprint < WIDEST_FOOTPRINT))]
+@inlined
+def reflects_surroundings(sights: np.ndarray, row: int) -> bool:
+    return sights[row, sight.BOUNCE] < 0 and sights[row, sight.FOOTPRINT] < WIDEST_FOOTPRINT
+
+
+@kernel
+def _invert(
+    sights: np.ndarray,
+    material: np.ndarray,
+    colours: np.ndarray,
+    inside: np.ndarray,
+    exposure: np.ndarray,
+    ceiling: float,
+    shiniest: float,
+    table: np.ndarray,  # out, as are the next three
+    footprint: np.ndarray,
+    trust: np.ndarray,
+    piece: np.ndarray,
+) -> int:
+    count = 0
+    for row in range(len(sights)):
+        shiny = min((material[row, 4] / shiniest - DULL) / (1 - DULL), 1.0)
+        if shiny <= 0 or not reflects_surroundings(sights, row):
+            continue
+        for column in range(RADIANCE):
+            table[count, column] = sights[row, sight.REFLECTED + column]
+        table[count, CLIPPED], piece[count] = 0, 0
+        for axis in range(3):
+            mirroring = fresnel(material[row, 3 + axis] * 1.0, sights[row, sight.COSINE] * 1.0)
+            mirrored = colours[row, axis] / exposure[axis] - material[row, axis]
+            table[count, RADIANCE + axis] = max(mirrored, 0.0) / max(mirroring, 1e-3)
+            table[count, CLIPPED] += (colours[row, axis] >= ceiling) << axis
+            place = int(sights[row, sight.POINT + axis] / PIECE_SIDE + PIECE_GRID / 2)
+            piece[count] = piece[count] * PIECE_GRID + max(0, min(place, PIECE_GRID - 1))
+        footprint[count], trust[count] = sights[row, sight.FOOTPRINT], (min(inside[row], 1.0) * shiny) ** 2
+        count += 1
+    return count
 
 
 def measure(seen: Appearance, frame: Frame, rim: float) -> Reflections:
     """Invert the image model."""
-    sight, colours, exposure = seen.sight, frame.linear(seen.pixels), frame.exposure.astype(np.float32)
-    table = np.empty((len(colours), COLUMNS), np.float32)
-    table[:, :RADIANCE] = sight.patch
-    table[:, RADIANCE : RADIANCE + 3] = (colours / exposure - seen.diffuse).clip(0) / seen.mirroring.clip(1e-3)
-    table[:, CLIPPED] = (colours >= frame.ceiling) @ np.float32([1, 2, 4])
-    points = sight.points(frame.camera.position.astype(np.float32))
-    piece = (points / PIECE_SIDE + PIECE_GRID / 2).astype(np.int32).clip(0, PIECE_GRID - 1)
-    piece = (piece[:, 0] * PIECE_GRID + piece[:, 1]) * PIECE_GRID + piece[:, 2]
-    inside = np.minimum((frame.insets.take(seen.pixels) - np.float32(rim)) / np.float32(rim + 1), 1)
-    shiny = ((seen.reflectance[:, 1] / np.float32(seen.shiniest) - DULL) / (1 - DULL)).clip(0, 1)
-    gain = float(exposure[1]) if np.isfinite(frame.ceiling) else 1.0
-    ceiling = frame.ceiling / float(exposure.max() * seen.shiniest)
-    return Reflections(table, sight.footprint.copy(), (inside * shiny) ** 2, piece, gain, ceiling)
+    most, inside = len(seen.pixels), (frame.insets.take(seen.pixels) - np.float64(rim)) / (rim + 1)
+    arrays = np.empty((most, COLUMNS), np.float32), *np.empty((2, most), np.float32), np.empty(most, np.int32)
+    given = seen.sight.table, seen.material, frame.linear(seen.pixels), np.float32(inside), frame.exposure
+    count = _invert(*given, frame.ceiling, seen.shiniest, *arrays)
+    table, footprint, trust, piece = (array[:count] for array in arrays)
+    ceiling = frame.ceiling / float(frame.exposure.max() * seen.shiniest)
+    return Reflections(table, footprint, trust, piece, frame.gain, ceiling, frame.stride)

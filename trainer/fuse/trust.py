@@ -11,7 +11,7 @@ from .reflections import Reflections
 
 SHARP = np.radians(3.2)  # footprint at which a pixel counts half
 ENOUGH = 0.35  # sharp pixels per square degree at which a direction is as likely wrong as right
-TOLERATED_ERROR = 0.2  # root-mean-square disagreement, as (a - b) / (a + b), at which the same is so
+TOLERATED_ERROR = 0.12  # root-mean-square disagreement, as (a - b) / (a + b), at which the same is so
 DIM = 0.05  # of the usual exposure; a darker frame shows little but highlights
 COARSENING = 8  # of the map; disagreement is judged twice as coarsely again
 SAMPLED = 2_000_000  # pixels are enough to count by
@@ -31,8 +31,7 @@ def _soft_step(ratio: np.ndarray, power: int) -> np.ndarray:
     return 1 - 1 / (1 + np.minimum(ratio, 1e4) ** power)
 
 
-def judge(views: list[Reflections], solution: Solution, stride: int) -> Trust:
-    """`stride` is how many of the frames' pixels each of the views' stands for."""
+def judge(views: list[Reflections], solution: Solution) -> Trust:
     full = solution.atlas.shape[1] - 1
     size, skip = max(full // COARSENING, 32), 1 + sum(len(view.trust) for view in views) // SAMPLED
 
@@ -46,7 +45,11 @@ def judge(views: list[Reflections], solution: Solution, stride: int) -> Trust:
 
     directions, counts = map(np.concatenate, zip(*each(tallies, range(len(views))), strict=True))
     sums = cubemap.scatter(directions, counts, size)
-    densities = sums[..., :2] * (skip * stride) / (cubemap.node_solid_angles(size)[..., None] * np.degrees(1) ** 2)
+    densities = (
+        sums[..., :2]
+        * (skip * views[0].stride ** 2)
+        / (cubemap.node_solid_angles(size)[..., None] * np.degrees(1) ** 2)
+    )
     errors = cubemap.halved(sums)
     errors = np.sqrt(cubemap.doubled(cubemap.smooth_mean(errors, 1e-3 * float(errors[..., 3].mean()) + 1e-20))[..., 2])
     covered, agreed = _soft_step(densities[..., 0] / ENOUGH, 2), 1 - _soft_step(errors / TOLERATED_ERROR, 4)
@@ -57,7 +60,7 @@ def judge(views: list[Reflections], solution: Solution, stride: int) -> Trust:
 
 
 def _enlarged(values: np.ndarray, size: int) -> np.ndarray:
-    atlas = np.float32(values)[..., None].repeat(4, -1)
+    atlas = values.astype(np.float32)[..., None].repeat(4, -1)
     while atlas.shape[1] - 1 < size:
         atlas = cubemap.doubled(atlas)
     return atlas

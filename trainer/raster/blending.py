@@ -44,7 +44,7 @@ from .layout import (
 
 BLOCKS_ACROSS = TILE_WIDTH // BLOCK_WIDTH
 BLOCKS = BLOCKS_ACROSS * TILE_HEIGHT // BLOCK_HEIGHT
-LANE_CENTRES = np.float32([np.arange(WIDTH) % BLOCK_WIDTH, np.arange(WIDTH) // BLOCK_WIDTH]) + np.float32(0.5)
+LANE_CENTRES = (np.array([np.arange(WIDTH) % BLOCK_WIDTH, np.arange(WIDTH) // BLOCK_WIDTH]) + 0.5).astype(np.float32)
 FAR = 100.0  # a squared distance at which any fragment is skipped; keeps `exp` in its range
 
 

@@ -23,7 +23,7 @@ HIT_TOLERANCE = 2e-4  # cells
 # The four basis functions of a cell, by rising power of the position in it; then their two derivatives.
 _CUBICS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 _DERIVE = np.diag([1, 2, 3], 1)
-_BASIS = np.tile(np.float32([_CUBICS, _DERIVE @ _CUBICS, _DERIVE @ _DERIVE @ _CUBICS]), 2)
+_BASIS = np.tile(np.array([_CUBICS, _DERIVE @ _CUBICS, _DERIVE @ _DERIVE @ _CUBICS], np.float32), 2)
 
 
 @inlined

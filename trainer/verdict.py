@@ -1,0 +1,107 @@
+"""Whether the aligned object is a mirror of one distant world at all, and if not, what the likely cause is.
+
+A map can be fitted to anything. So a map made from half of the views must predict the other half, and do so much
+better than the rival account, in which each piece of the surface simply has a colour of its own.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from . import cubemap
+from .capture import Frame, stride_for
+from .compute.threads import each
+from .fuse.patches import reflected_light
+from .fuse.radiance import solve_map, typical_radiance
+from .fuse.reflections import Reflections, inside_rim, measure
+from .reflector import Reflector
+
+VIEWS, PIXELS, MAP_SIZE = 24, 400_000, 64
+MARGIN = 0.35  # the map's squared error must be less than this share of the rival's
+BELIEVED = (0.1, 0.3)  # shares of the surface that mirror: nothing is trusted, and the directions decide for themselves
+BELIEVED_DESPITE_OUTLINES = (0.5, 0.8)
+STRAY_OUTLINE = 0.015  # object radii; masks that are merely rough miss by less
+MATTE = 0.6  # share of the surface
+
+
+@dataclass(frozen=True)
+class Verdict:
+    mirroring: float  # share of the surface that is clearly a mirror
+    matte: float  # share that is clearly not
+    outline_error: float  # object radii
+
+    @property
+    def is_matte(self) -> bool:
+        return self.matte > MATTE and self.mirroring < BELIEVED[0]
+
+    @property
+    def belief(self) -> float:
+        """The factor on the visibility."""
+        return float(
+            np.interp(
+                self.mirroring, BELIEVED_DESPITE_OUTLINES if self.outline_error > STRAY_OUTLINE else BELIEVED, (0, 1)
+            )
+        )
+
+    @property
+    def complaint(self) -> str | None:
+        if self.belief == 1:
+            return None
+        outcome = "No direction is marked as trusted." if self.belief <= 0.5 else "Visibility is lowered."
+        if self.outline_error > STRAY_OUTLINE and not self.is_matte:
+            return (
+                f"No one shape fits the outlines, and the views disagree about the surroundings. {outcome} "
+                "Check that each pose and mask belongs to its frame, and that the lens and its distortion are right."
+            )
+        if self.is_matte:
+            return (
+                f"The object looks matte: its colours stay in place as the camera moves. {outcome} "
+                "Film something that shows clear reflections, such as chrome, glass or glossy paint."
+            )
+        return (
+            f"The views disagree about the surroundings. {outcome} Check the poses and the lens, and that the "
+            "surroundings are still, have some contrast and are far from the object; a wider arc helps too."
+        )
+
+
+def examine(reflector: Reflector, frames: list[Frame], rim: float, outline_pixels: float) -> Verdict:
+    pixel = np.median([np.linalg.norm(frame.camera.position) / frame.camera.focal[0] for frame in frames])
+    return Verdict(*_shares(reflector, frames, rim), float(outline_pixels * pixel))
+
+
+def _shares(reflector: Reflector, frames: list[Frame], rim: float) -> tuple[float, float]:
+    usual = np.median([frame.gain for frame in frames])
+    lit = [frame for frame in frames if frame.gain >= 0.4 * usual]
+    lit = [lit[index] for index in np.unique(np.linspace(0, len(lit) - 1, VIEWS).astype(int))]
+    stride = stride_for(lit, PIXELS)
+    views = each(lambda f: measure(inside_rim(reflector, f, rim), f, rim), (frame.thinned(stride) for frame in lit))
+    if min(sum(len(view.trust) for view in views[half::2]) for half in range(2)) < 500:
+        return 0, 0
+    toe = typical_radiance(views)
+    tests = [_errors(views[half::2], views[1 - half :: 2], toe) for half in range(2)]
+    pieces, by_map, by_colour = map(np.concatenate, zip(*tests, strict=True))
+    if len(pieces) < 100:
+        return 0, 0
+    noise = np.median(np.diff(by_map) ** 2)  # of one pixel: most of what changes from one to the next
+    _, pieces, counts = np.unique(pieces, return_inverse=True, return_counts=True)
+    by_map, by_colour = ((np.bincount(pieces, errors**2) / counts - noise).clip(0) for errors in (by_map, by_colour))
+    telling = counts * (np.maximum(by_map, by_colour) > noise + 1e-5) + 1e-12
+    mirroring, matte = (
+        np.average(one < MARGIN * other, weights=telling) for one, other in ((by_map, by_colour), (by_colour, by_map))
+    )
+    return float(mirroring), float(matte)
+
+
+def _errors(known: list[Reflections], tested: list[Reflections], toe: float) -> tuple[np.ndarray, ...]:
+    """Pieces, and both accounts' errors, for the tested pixels whose direction and piece the known views show."""
+
+    def joined(views: list[Reflections]) -> tuple[np.ndarray, ...]:
+        table, pieces = np.concatenate([view.table for view in views]), np.concatenate([view.piece for view in views])
+        return table[:, :9], np.log(np.concatenate([view.radiance for view in views]).sum(1) + toe), pieces
+
+    (known_patches, known_colours, known_pieces), (patches, colours, pieces) = joined(known), joined(tested)
+    hits = cubemap.scatter(known_patches[:, :3], np.ones((len(known_patches), 4)), MAP_SIZE // 4)
+    counts, totals = (np.bincount(known_pieces, w, pieces.max() + 1)[pieces] for w in (None, known_colours))
+    shared = (cubemap.sample(hits, patches[:, :3])[:, 0] > 2) & (counts > 2)
+    predicted = np.log(reflected_light(solve_map(known, MAP_SIZE, 1).atlas, patches[shared]).sum(1) + toe)
+    return pieces[shared], colours[shared] - predicted, colours[shared] - totals[shared] / counts[shared]
