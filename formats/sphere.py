@@ -18,10 +18,10 @@ def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.sqrt(np.einsum("...i,...i->...", vectors, vectors)).clip(1e-20)[..., None]
 
 
-def equirect_directions(height: int) -> np.ndarray:
+def equirect_directions(height: int, rows: slice = slice(None)) -> np.ndarray:
     """The direction of each texel's centre, (height, 2 * height, 3). +X is in the middle, +Y to its left."""
     angles = ((np.arange(2 * height) + 0.5) * np.pi / height).astype(np.float32)
-    azimuth, polar = np.pi - angles, angles[:height, None]
+    azimuth, polar = np.pi - angles, angles[:height][rows, None]
     parts = np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)
     return np.stack(np.broadcast_arrays(*parts), -1)
 

@@ -209,9 +209,13 @@ def smooth_mean(sums: np.ndarray, prior: float) -> np.ndarray:
 
 def to_equirect(atlas: np.ndarray, height: int) -> np.ndarray:
     """(height, 2 * height, 4). Each texel averages enough samples that no node's energy is missed."""
-    fine = max(1, round(4 * (atlas.shape[1] - 1) / height))
-    rows = np.array_split(equirect_directions(fine * height).reshape(height, fine, 2 * height, fine, 3), 16)
-    return np.concatenate(each(lambda band: np.einsum("iajbc->ijc", sample(atlas, band)) / fine**2, rows))
+    fine = max(1, round(6 * (atlas.shape[1] - 1) / height))
+
+    def band(top: int) -> np.ndarray:
+        values = sample(atlas, equirect_directions(fine * height, slice(fine * top, fine * (top + 16))))
+        return cv2.resize(values, (2 * height, len(values) // fine), interpolation=cv2.INTER_AREA)
+
+    return np.concatenate(each(band, range(0, height, 16)))
 
 
 def from_equirect(image: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
 from plyfile import PlyData, PlyElement
 
@@ -38,7 +39,9 @@ class Result:
 
 def cube_image(atlas: np.ndarray, size: int) -> np.ndarray:
     """The stored cubemap, with four samples to a texel."""
-    return cubemap.sample(atlas, cube_directions(2 * size)).reshape(size, 2, 6 * size, 2, 4).mean((1, 3))[..., :3]
+    return cv2.resize(cubemap.sample(atlas, cube_directions(2 * size)), (6 * size, size), interpolation=cv2.INTER_AREA)[
+        ..., :3
+    ]
 
 
 def head_on_colours(reflector: Reflector, atlas: np.ndarray) -> np.ndarray:
@@ -69,7 +72,7 @@ def write_result(folder: Path, result: Result) -> None:
 
 
 def _write_mesh(path: Path, vertices: np.ndarray, normals: np.ndarray, triangles: np.ndarray) -> None:
-    points = np.rec.fromarrays(np.array([*vertices.T, *normals.T], np.float32), names="x,y,z,nx,ny,nz")
+    points = np.rec.fromarrays([*vertices.T, *normals.T], dtype=[(n, "<f4") for n in ("x", "y", "z", "nx", "ny", "nz")])
     faces = np.rec.fromarrays([triangles], dtype=[("vertex_indices", "<i4", 3)])
     PlyData([PlyElement.describe(points, "vertex"), PlyElement.describe(faces, "face")]).write(path)
 

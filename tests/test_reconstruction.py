@@ -1,0 +1,170 @@
+"""Whole reconstructions of a scene whose truth is a formula."""
+
+import json
+
+import numpy as np
+import pytest
+from analytic import SHAPE, SUN, Scene, map_directions, normalised, pose, read_exr, srgb
+from panoless.trainer.reconstruction import reconstruct
+from panoless.trainer.render import render
+from panoless.trainer.settings import Settings
+from PIL import Image
+from plyfile import PlyData
+
+
+@pytest.fixture
+def solve(tmp_path, device):
+    def solve(scene, preset="draft", **settings):
+        return reconstruct(scene.write(tmp_path / "in"), tmp_path / "out", Settings(preset, device, **settings))
+
+    return solve
+
+
+def degrees(first, second):
+    return np.degrees(np.arctan2(np.linalg.norm(np.cross(first, second), axis=-1), (first * second).sum(-1)))
+
+
+def drawn(scene, result, folder):
+    """A new view of a result, the truth for it, and where the object wholly covers it."""
+    view = pose(20, 25, 3.1)
+    frames = [{"file_path": "views/new.png", "transform_matrix": scene.in_world(view).tolist()}]
+    cameras = folder / "new.json"
+    cameras.write_text(json.dumps({"camera_angle_x": 0.6, "w": scene.size, "h": scene.size, "frames": frames}))
+    render(result, cameras, folder / "views")
+    colour, alpha, normals = scene.trace(view)
+    return read_exr(folder / "views/new.exr"), read_exr(folder / "views/new_normal.exr"), colour, alpha, normals
+
+
+def test_the_map_is_right_wherever_it_is_trusted(result):
+    environment, visibility = read_exr(result / "environment.exr"), read_exr(result / "visibility.exr")[..., 0]
+    directions, shares = map_directions(len(environment))
+    assert environment.shape[0] >= 512 and environment.shape[1] == 2 * len(environment)
+    assert Scene().psnr(environment, visibility > 0.5) > 50
+    assert (visibility[directions[..., 0] > 0.3] > 0.5).all()  # towards the cameras
+    assert (visibility[directions[..., 0] < -0.97] < 0.5).all()  # behind the object
+    report = json.loads((result / "report.json").read_text())
+    assert report["coverage"] == pytest.approx(shares[visibility > 0.5].sum(), abs=1e-3)
+    assert not report["warnings"]
+
+
+def test_a_new_view_matches_the_truth(result, tmp_path):
+    image, normals, colour, alpha, true_normals = drawn(Scene(), result, tmp_path)
+    assert degrees(normals, true_normals)[alpha == 1].mean() < 0.1
+    assert np.abs(srgb(image[..., :3]) - srgb(colour))[alpha == 1].mean() < 0.003
+    assert np.abs(image[..., 3] - alpha).mean() < 0.003
+    assert not normals[alpha == 0].any() and not image[alpha == 0][:, :3].mean() > 1e-4
+
+
+def test_good_poses_stay_put(result, capture):
+    found, listed = (json.loads(path.read_text()) for path in (result / "cameras.json", capture / "transforms.json"))
+    assert found["camera_angle_x"] == pytest.approx(listed["camera_angle_x"], rel=1e-3)
+    for ours, theirs in zip(found["frames"], listed["frames"], strict=True):
+        assert ours["file_path"] == theirs["file_path"]
+        np.testing.assert_allclose(ours["transform_matrix"], theirs["transform_matrix"], atol=1e-4)
+
+
+def test_the_exports_show_the_same_object_and_world(result):
+    import cv2
+
+    mesh, splats = PlyData.read(result / "reflector.ply"), PlyData.read(result / "surfels.ply")["vertex"]
+    for table in (mesh["vertex"], splats):
+        points = np.stack([table[axis] for axis in "xyz"], 1)
+        radii = np.linalg.norm(points @ np.linalg.inv(SHAPE).T, axis=1)
+        assert np.abs(radii - 1)[points[:, 0] > 0].max() < 0.01
+    corners = np.stack([mesh["vertex"][axis] for axis in "xyz"], 1)[np.stack(mesh["face"]["vertex_indices"])]
+    assert np.linalg.det(corners).sum() / 6 == pytest.approx(4 / 3 * np.pi * np.linalg.det(SHAPE), rel=0.05)
+    assert {"f_dc_2", "opacity", "scale_2", "rot_3"} <= set(splats.data.dtype.names)
+    radiance = cv2.imread(str(result / "environment.hdr"), cv2.IMREAD_UNCHANGED)[..., ::-1]
+    np.testing.assert_allclose(radiance, read_exr(result / "environment.exr"), rtol=0.03)
+    cube = read_exr(result / "cubemap.exr")
+    upper_left_of_plus_x = cube[len(cube) // 4, len(cube) // 4]
+    np.testing.assert_allclose(upper_left_of_plus_x, Scene().world(normalised(np.array([1, 0.5, 0.5]))), rtol=0.03)
+
+
+def test_shaky_poses_and_a_wrong_lens_are_corrected_far_from_the_origin(solve, tmp_path):
+    scene = Scene(jitter=0.8, zoom=1.04, scale=100, offset=(3000, -500, 200))
+    result = solve(scene, "standard", steps=0)
+    assert scene.psnr(result.environment, result.visibility > 0.5) > 45
+    for (_, camera), true in zip(result.cameras, scene.poses(), strict=True):
+        assert degrees(camera.to_world[:3, :3].T, true[:3, :3].T).max() < 0.1
+        assert camera.focal[0] == pytest.approx(64 / np.tan(0.3), rel=0.005)
+    _, normals, _, alpha, true_normals = drawn(scene, tmp_path / "out", tmp_path)
+    assert degrees(normals, true_normals)[alpha == 1].mean() < 0.4
+
+
+def test_exposure_and_white_balance_may_wander(solve):
+    scene = Scene(gains=((1, 1, 1), (0.6, 0.55, 0.5), (1.3, 1.4, 1.6)))
+    result = solve(scene)
+    assert scene.psnr(result.environment, result.visibility > 0.5) > 45
+
+
+BRACKETS = tuple((gain,) * 3 for gain in (1, 1 / 16, 1, 1 / 256))
+
+
+@pytest.mark.parametrize("scene", [Scene(sun=5000, hdr=True), Scene(sun=200, gains=BRACKETS, exif=True)])
+def test_the_sun_keeps_its_energy_and_direction(solve, scene):
+    result = solve(scene, "standard", steps=0)
+    directions, shares = map_directions(len(result.environment))
+    near = shares * (directions @ SUN > np.cos(0.2))
+    found, true = result.environment.mean(-1) * near, scene.world(directions).mean(-1) * near
+    assert found.sum() == pytest.approx(true.sum(), rel=0.06)
+    assert degrees(np.tensordot(found, directions), SUN) < 0.2
+    assert result.environment.min() >= 0 and not result.clipped.any()
+
+
+def test_a_clipped_sun_is_marked(solve):
+    result = solve(Scene(sun=200))
+    closeness = map_directions(len(result.clipped))[0] @ SUN
+    assert (result.clipped[closeness > np.cos(0.05)] > 0.5).all()
+    assert (result.clipped[closeness < np.cos(0.2)] > 0.5).mean() < 0.005
+
+
+def test_print_is_learned_by_the_surfels_and_stays_out_of_the_map(solve, tmp_path):
+    scene = Scene(ink=True)
+    result = solve(scene, "standard")
+    assert scene.psnr(result.environment, result.visibility > 0.5) > 42
+    image, _, colour, alpha, _ = drawn(scene, tmp_path / "out", tmp_path)
+    inked = (alpha == 1) & (colour[..., 0] > 10 * colour[..., 1])
+    assert inked.sum() > 500 and np.median(np.abs(srgb(image[..., :3]) - srgb(colour))[inked]) < 0.03
+
+
+@pytest.mark.parametrize(("scene", "cause"), [(Scene(matte=True), "matte"), (Scene(shuffled=True), "pose")])
+def test_a_failure_is_named_and_nothing_is_trusted(solve, scene, cause):
+    result = solve(scene)
+    assert result.visibility.max() <= 0.5
+    assert cause in result.report["warnings"][0]
+
+
+def test_the_same_seed_gives_the_same_result(result, capture, tmp_path, device):
+    if device != "cpu":
+        pytest.skip("gsplat sums its gradients in no fixed order")
+    reconstruct(capture, tmp_path / "again", Settings(device=device))
+    for name in ("environment.exr", "visibility.exr", "surfels.ply", "cameras.json"):
+        assert (tmp_path / "again" / name).read_bytes() == (result / name).read_bytes()
+
+
+def test_size_and_fill_can_be_chosen(solve, tmp_path):
+    scene = Scene(span=25)
+    smooth = solve(scene, map_height=1024)
+    blurred = reconstruct(tmp_path / "in", tmp_path / "out", Settings("draft", map_height=1024, fill="blur"))
+    assert smooth.environment.shape == (1024, 2048, 3)
+    seen, unseen = smooth.visibility > 0.99, smooth.visibility < 0.01
+    np.testing.assert_allclose(smooth.environment[seen], blurred.environment[seen], rtol=0.02)
+    assert np.abs(smooth.environment - blurred.environment)[unseen].mean() > 1e-3
+    for image in (smooth.environment, blurred.environment):
+        assert np.abs(image[:, 0] - image[:, -1]).max() < 0.02 and np.ptp(image[0], axis=0).max() < 0.02
+
+
+def test_the_report_needs_no_other_file_and_keeps_names_as_text(tmp_path):
+    capture = Scene().write(tmp_path / "in")
+    listed = json.loads((capture / "transforms.json").read_text())
+    listed["frames"].insert(0, listed["frames"][0] | {"file_path": "<script>alert(1)</script>.png"})
+    (capture / "transforms.json").write_text(json.dumps(listed))
+    events = []
+    reconstruct(capture, tmp_path / "out", Settings("draft"), events.append, tmp_path / "preview.png")
+    page = (tmp_path / "out/report.html").read_text()
+    assert "<script" not in page and "&lt;script&gt;" in page
+    assert page.count('src="') == page.count('src="data:image/') >= 6
+    fractions = [event.fraction for event in events if event.kind == "progress"]
+    assert fractions == sorted(fractions) and fractions[-1] == 1
+    assert Image.open(tmp_path / "preview.png").size == (384, 192)
