@@ -47,7 +47,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("scene", nargs="?", default="vase")
     options.add_settings(parser)
-    parser.set_defaults(train_views=20, test_views=40)
+    parser.set_defaults(size=400, samples=16, train_views=20, test_views=40)  # a small job, where overhead shows most
     arguments = parser.parse_args()
     recipe = options.recipe_of(arguments)
     with tempfile.TemporaryDirectory() as folder, cycles.quiet():

@@ -61,7 +61,7 @@ def dress_scene() -> None:
         for area in (area for area in screen.areas if area.type == "VIEW_3D"):
             view = area.spaces.active
             view.shading.type, view.shading.use_scene_world = "MATERIAL", True
-            view.region_3d.view_perspective, view.show_region_ui = "CAMERA", True
+            view.region_3d.view_perspective = "CAMERA"
 
 
 def draw_comparison(recovered: Path, capture: Path) -> Image.Image:

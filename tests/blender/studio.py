@@ -58,7 +58,7 @@ def _world_of(kind):
 def coded_world():
     """From nodes, so that no image layout is involved."""
     tree, node = _world_of("ShaderNodeVectorMath")
-    node.operation = "MULTIPLY_ADD"
+    node.operation, bpy.context.scene.world.cycles.sampling_method = "MULTIPLY_ADD", "NONE"
     tree.links.new(tree.nodes.new("ShaderNodeTexCoord").outputs["Generated"], node.inputs[0])
     node.inputs[1].default_value, node.inputs[2].default_value = [0.4 * CODE_GAIN] * 3, [0.5 * CODE_GAIN] * 3
     return bpy.context.scene.world
@@ -92,6 +92,9 @@ def shoot(toward, origin=(0, 0, 0), size=4, samples=1, width=1e-3):
     scene.camera, scene.render.engine, scene.render.resolution_percentage = camera, "CYCLES", 100
     scene.render.resolution_x = scene.render.resolution_y = size
     scene.cycles.samples, scene.cycles.use_denoising, scene.cycles.use_adaptive_sampling = samples, False, False
+    # The world's importance map is most of a small render's time.
+    scene.world.cycles.sampling_method = "MANUAL" if samples > 1 else "NONE"
+    scene.world.cycles.sample_map_resolution = min(4 * max((one.size[0] for one in bpy.data.images), default=4), 2048)
     scene.render.image_settings.file_format, scene.render.image_settings.color_depth = "OPEN_EXR", "32"
     with tempfile.TemporaryDirectory() as folder:
         scene.render.filepath = f"{folder}/probe.exr"
@@ -102,10 +105,7 @@ def shoot(toward, origin=(0, 0, 0), size=4, samples=1, width=1e-3):
 
 def sky(direction):
     """The world's colour in one direction."""
-    bpy.context.scene.world.cycles.sampling_method = "NONE"  # its importance map is most of such a render's time
-    colour = shoot(direction)[..., :3].mean((0, 1))
-    bpy.context.scene.world.cycles.sampling_method = "AUTOMATIC"
-    return colour
+    return shoot(direction)[..., :3].mean((0, 1))
 
 
 def diffuse_ball(toward=((1, 0.3, -0.4), (-1, -0.3, 0.4))):

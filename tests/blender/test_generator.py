@@ -188,7 +188,7 @@ def test_an_interrupted_run_resumes_to_the_same_pixels_and_never_mixes_settings(
     def contents(dataset):
         return {path.relative_to(dataset): studio.read_exr(path).tobytes() for path in dataset.rglob("*.exr")}
 
-    studio.coded_world().cycles.sampling_method = "NONE"
+    studio.coded_world()
     studio.ball()
     scene = saved(tmp_path)
     with pytest.raises(KeyboardInterrupt):

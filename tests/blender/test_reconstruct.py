@@ -23,7 +23,7 @@ def set_small_capture():
 def test_a_direction_coded_world_comes_back_the_same_way_round_and_as_bright(tmp_path, monkeypatch):
     studio.coded_world()
     original = studio.ball(location=CENTRE)
-    set_small_capture()
+    set_small_capture().samples = 4
     (tmp_path / "mon été").mkdir()
     bpy.ops.wm.save_as_mainfile(filepath=str(tmp_path / "mon été" / "shot 1.blend"))
     assert bpy.ops.panoless.reconstruct_environment() == {"FINISHED"}

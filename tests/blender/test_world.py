@@ -128,11 +128,10 @@ def test_a_sun_lamp_takes_over_the_brightest_region_without_adding_light(tmp_pat
 
     look(1.0, 2.0, (0.5, 1, 0.8, 1))
     assert studio.relative_error(studio.diffuse_ball(), before) < 0.015
-    lamp.hide_render = True
-    assert studio.diffuse_ball().sum() < 0.6 * before.sum()
+    look(0.0, 1.0, (1, 1, 1, 1))
+    assert studio.sky(SUN).max() < 2
     bpy.ops.panoless.remove_sun()
-    assert not bpy.context.scene.objects
-    assert studio.relative_error(studio.diffuse_ball(), before) < 0.015
+    assert not bpy.context.scene.objects and studio.sky(SUN).max() > 1000
 
 
 def test_a_new_world_hides_the_old_ones_sun_and_an_even_sky_has_none(tmp_path, result):
