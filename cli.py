@@ -11,7 +11,7 @@ from .formats.errors import PanoLessError
 from .formats.events import Event, Listener
 from .formats.lifeline import exit_with_stdin
 from .formats.materials import MATERIALS
-from .trainer.settings import DEVICES, FILLS, PRESETS, Settings
+from .trainer.settings import ABLATIONS, DEVICES, FILLS, PRESETS, Settings
 
 Command = Callable[[argparse.Namespace, Listener], object]
 
@@ -21,6 +21,7 @@ def _reconstruct(arguments: argparse.Namespace, listener: Listener) -> None:
     from .formats.transforms import find_transforms, read_transforms
 
     chosen = {name: getattr(arguments, name) for name in ("preset", "device", "steps", "seed", "map_height", "fill")}
+    chosen |= {"points": arguments.points, "ablation": arguments.ablation}
     settings = Settings(**chosen, reflectance=tuple(arguments.reflectance or ()) or MATERIALS[arguments.material])
     read_transforms(find_transforms(arguments.capture))  # the commonest mistakes, before torch takes its time to load
     check_replaceable(arguments.output, "result")
@@ -69,6 +70,8 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--preset", choices=PRESETS, default="standard", help="default: standard")
     command.add_argument("--device", choices=DEVICES, default="auto", help="for the surfels; default: auto")
     command.add_argument("--steps", type=int, help="of the surfel stage; the paper's whole schedule scales with it")
+    command.add_argument("--points", type=int, help="that the paper preset starts from; default: 100000")
+    command.add_argument("--ablation", choices=ABLATIONS, help="train a variant of the paper preset")
     command.add_argument("--seed", type=int, default=0, help="default: 0")
     command.add_argument("--map-height", type=int, metavar="ROWS", help="default: what the capture resolves")
     command.add_argument("--fill", choices=FILLS, help="of unseen directions; default: smooth, or none for paper")

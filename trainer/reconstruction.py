@@ -15,6 +15,7 @@ from .capture import Capture, load_capture
 from .compute.jit import on_first_compile
 from .device import choose_device
 from .fuse.fill import filled_by_blur
+from .paper.checkpoint import Checkpoint
 from .placement import Placement, place
 from .progress import Progress
 from .report import report_page
@@ -46,11 +47,17 @@ def reconstruct(
             placement, frames = place(loaded.frames)
             _mention_skipped(loaded, progress)
             device = choose_device(settings.device, progress.note)
-        outcome = (stages.published if paper else stages.ours)(frames, settings, device, progress)
+        if paper:
+            checkpoint = Checkpoint(output, frames, settings, progress.warn)
+            outcome = stages.published(frames, settings, device, progress, checkpoint)
+        else:
+            outcome = stages.ours(frames, settings, device, progress)
         with progress.stage("write"), staged_folder(output, "result") as folder:
             result = _assemble(outcome, loaded, placement, settings, device, progress)
             write_result(folder, result)
             (folder / names.REPORT_PAGE).write_text(report_page(result, outcome), encoding="utf-8")
+        if paper:
+            checkpoint.remove()
     return result
 
 

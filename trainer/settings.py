@@ -7,8 +7,10 @@ from ..formats.errors import PanoLessError
 PRESETS = ("draft", "standard", "paper")
 DEVICES = ("auto", "cpu", "cuda")
 FILLS = ("smooth", "blur", "none")
+ABLATIONS = ("roughness", "no-silhouette", "no-normal")  # of the paper's recipe: its Table 3
 MAP_HEIGHTS = (512, 4096)  # smallest and largest
 MAX_STEPS = 1_000_000
+POINTS = (100, 2_000_000)  # fewest and most
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,16 @@ class Settings:
     map_height: int | None = None  # by default what the capture resolves
     fill: str | None = None  # of unseen directions; by default "smooth", or "none" for the paper's recipe
     reflectance: tuple[float, float, float] | None = None  # head on, linear; by default a perfect mirror's
+    points: int | None = None  # that the paper's recipe starts from; by default as published
+    ablation: str | None = None  # of the paper's recipe
 
     def __post_init__(self) -> None:
+        if self.preset != "paper" and (self.points, self.ablation) != (None, None):
+            raise PanoLessError("Only the paper preset takes a number of points or an ablation.")
+        if self.points is not None and not POINTS[0] <= self.points <= POINTS[1]:
+            raise PanoLessError(f"The points must be from {POINTS[0]} to {POINTS[1]}, not {self.points}.")
+        if self.ablation not in (*ABLATIONS, None):
+            raise PanoLessError(f"The ablation must be one of {', '.join(ABLATIONS)}.")
         for name, choices in (("preset", PRESETS), ("device", DEVICES), ("fill", (*FILLS, None))):
             if getattr(self, name) not in choices:
                 raise PanoLessError(f"The {name} must be one of {', '.join(filter(None, choices))}.")

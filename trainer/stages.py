@@ -13,6 +13,7 @@ from .fuse.fill import filled_smoothly
 from .fuse.radiance import resolved_size, solve_map
 from .fuse.reflections import inside_rim, measure
 from .fuse.trust import judge
+from .paper.checkpoint import Checkpoint
 from .paper.recipe import Recipe
 from .paper.training import train
 from .progress import Progress
@@ -124,10 +125,11 @@ def _corrections(estimate: Estimate) -> dict[str, float]:
     }
 
 
-def published(frames: list[Frame], settings: Settings, device: str, progress: Progress) -> Outcome:
-    recipe = Recipe() if settings.steps is None else Recipe().scaled(settings.steps)
+def published(
+    frames: list[Frame], settings: Settings, device: str, progress: Progress, checkpoint: Checkpoint
+) -> Outcome:
     with progress.stage("splat"):
-        surfels, atlas, visibility = train(frames, recipe, device, np.random.default_rng(settings.seed), progress)
+        surfels, atlas, visibility = train(frames, Recipe.of(settings), device, settings.seed, progress, checkpoint)
     clipped = np.float32(atlas[..., :3].max(-1, keepdims=True) >= 0.95).repeat(4, -1)
     atlas = filled_smoothly(atlas, (visibility > 0.5).astype(np.float32)) if settings.fill == "smooth" else atlas
     return Outcome(frames, Reflector(surfels, None), atlas, visibility, clipped)

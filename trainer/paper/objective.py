@@ -13,6 +13,7 @@ from ..optics import reflect
 from ..raster import Buffers
 from ..surfels import Surfels
 from .recipe import Recipe
+from .roughness import RoughSurfels
 
 SSIM_WINDOW, SSIM_SIGMA = 11, 1.5  # pixels
 EDGE_ON = 0.1  # cosine below which a plane says little about where a ray meets it
@@ -28,9 +29,10 @@ class Target:
 
 
 def surfel_features(surfels: Surfels, eye: Tensor) -> Tensor:
-    """(N, 4): the albedo, and the distance from the `eye` to the surfel's plane."""
-    normals = surfels.axes()[:, 2]
-    return torch.cat([surfels.diffuse, ((surfels.positions - eye) * normals).sum(1, keepdim=True).abs()], 1)
+    """(N, 4): the albedo, and the distance from the `eye` to the surfel's plane. Rough surfels add their weight."""
+    distances = ((surfels.positions - eye) * surfels.axes()[:, 2]).sum(1, keepdim=True).abs()
+    weights = [surfels.map_weights()] if isinstance(surfels, RoughSurfels) else []
+    return torch.cat([surfels.diffuse, distances, *weights], 1)
 
 
 def surface_depth(buffers: Buffers, rays: Tensor, median_share: float) -> Tensor:
@@ -85,7 +87,8 @@ def loss(buffers: Buffers, strip: Tensor, target: Target, recipe: Recipe, silhou
     blended = buffers.normal.unbind()
     inverse_length = 1 / length(blended).clamp(min=1e-4)
     row, column = strip_position(reflect(rays, [part * inverse_length for part in blended]), size)
-    rendered = buffers.features[:3] + alpha * radiance(look_up(strip, row, column)) + (1 - alpha) * target.background
+    weight = buffers.features[4] if recipe.learns_roughness else alpha
+    rendered = buffers.features[:3] + weight * radiance(look_up(strip, row, column)) + (1 - alpha) * target.background
     photographed = target.image[:3] + (1 - mask) * target.background
     colour = torch.lerp(F.l1_loss(rendered, photographed), 1 - ssim(rendered, photographed), recipe.ssim_share)
     from_depth = depth_normals(surface_depth(buffers, target.rays, recipe.median_share), target.rays)

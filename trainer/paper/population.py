@@ -1,6 +1,7 @@
 """The surfels under training: their optimiser, and adaptive density control."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -100,7 +101,7 @@ class Population:
 
     def _select(self, rows: Tensor, old: int) -> None:
         """Keep these rows. All but the first `old` are new surfels, and start without momentum."""
-        self.surfels = Surfels(**{name: tensor[rows] for name, tensor in self.surfels.tensors().items()})
+        self.surfels = replace(self.surfels, **{name: tensor[rows] for name, tensor in self.surfels.tensors().items()})
         for group in self.optimiser.param_groups:
             state = self.optimiser.state.pop(group["params"][0], {})
             for name in state.keys() - {"step"}:

@@ -1,11 +1,21 @@
 """The published settings. Lengths are shares of the cameras' extent, and times are steps."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..settings import Settings
 
 RATES = {"opacity_logits": 0.05, "log_scales": 0.005, "rotations": 0.001, "diffuse": 0.001, "map": 0.02}
 # However short the schedule, a surfel gets this long to show its worth: opacity moves only so far in a step.
 LEAST_INTERVALS = {"densify_every": 100, "reset_every": 400, "propagate_every": 400}
 TIMES = ("decay_steps", "silhouette_until", "densify_from", "densify_until", "propagate_from", *LEAST_INTERVALS)
+# The paper's Table 3. It gives no rate for the roughness, so that is the rate of the surfels' other logit.
+ABLATED: dict[str | None, dict[str, Any]] = {
+    None: {},
+    "roughness": {"rates": RATES | {"roughness_logits": RATES["opacity_logits"]}},
+    "no-silhouette": {"silhouette_weight": 0.0},
+    "no-normal": {"normal_weight": 0.0},
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,15 @@ class Recipe:
     propagate_from: int = 3_000
     propagate_every: int = 1_000
     visible_alpha: float = 0.05
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Recipe":
+        recipe = cls(points=settings.points or cls.points, **ABLATED[settings.ablation])
+        return recipe if settings.steps is None else recipe.scaled(settings.steps)
+
+    @property
+    def learns_roughness(self) -> bool:
+        return "roughness_logits" in self.rates
 
     def scaled(self, steps: int) -> "Recipe":
         """The whole schedule, stretched or shrunk to `steps`."""
