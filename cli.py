@@ -7,6 +7,7 @@ from pathlib import Path
 
 from . import console
 from .benchmark_gen import options as generator
+from .evaluation import options as evaluation
 from .formats.errors import PanoLessError
 from .formats.events import Event, Listener
 from .formats.lifeline import exit_with_stdin
@@ -85,6 +86,9 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument("--cameras", type=Path, required=True, metavar="FILE.json", help="a transforms-style file")
     command.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to write")
     command.add_argument("--device", choices=DEVICES, default="auto", help="default: auto")
+
+    evaluation.add_evaluate(job("evaluate", evaluation.run_evaluate, "score a result against a dataset's truth"))
+    evaluation.add_partial(job("partial", evaluation.run_partial, "cut a full-orbit dataset to one hemisphere"))
 
     command = commands.add_parser("doctor", help="show which Python, device and packages the trainer has")
     command.add_argument("--json", action="store_true", help="for programs")

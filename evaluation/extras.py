@@ -1,0 +1,18 @@
+"""The optional parts of the installation."""
+
+from importlib.util import find_spec
+
+from ..formats.errors import PanoLessError
+
+EXTRAS = {
+    "benchmark": ("filelock", "matplotlib"),
+    "cluster": ("distributed",),
+    "lpips": ("huggingface_hub", "safetensors", "torchmetrics"),
+}
+
+
+def require(extra: str) -> None:
+    if missing := [module for module in EXTRAS[extra] if not find_spec(module)]:
+        raise PanoLessError(
+            f'This needs {missing[0]}; install PanoLess with its {extra} extra: pip install ".[{extra}]".'
+        )
