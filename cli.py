@@ -8,6 +8,7 @@ from pathlib import Path
 from . import console
 from .benchmark_gen import options as generator
 from .evaluation import options as evaluation
+from .evaluation.benchmark import options as benchmark
 from .formats.errors import PanoLessError
 from .formats.events import Event, Listener
 from .formats.lifeline import exit_with_stdin
@@ -89,6 +90,7 @@ def _parser() -> argparse.ArgumentParser:
 
     evaluation.add_evaluate(job("evaluate", evaluation.run_evaluate, "score a result against a dataset's truth"))
     evaluation.add_partial(job("partial", evaluation.run_partial, "cut a full-orbit dataset to one hemisphere"))
+    benchmark.add_arguments(job("benchmark", benchmark.run, "compare the presets over scenes and seeds"))
 
     command = commands.add_parser("doctor", help="show which Python, device and packages the trainer has")
     command.add_argument("--json", action="store_true", help="for programs")

@@ -1,0 +1,75 @@
+"""The job that readies a scene: rendering it if it is not a dataset yet, and noting what is in it."""
+
+import subprocess
+import sys
+from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...benchmark_gen.options import as_arguments
+from ...formats.errors import PanoLessError
+from ...formats.events import Event, Listener
+from ...formats.folders import LITTER, file_digest
+from ...formats.photos import find_image, read_photo
+from ...formats.transforms import find_transforms, read_transforms
+from ..truth import read_truth
+from .plan import is_dataset
+from .workspace import DATASETS, claimed, fingerprint, named
+
+COMMAND = (sys.executable, "-P", str(Path(__file__).parents[2] / "__main__.py"))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: Path
+    content: str  # a fingerprint of its files
+    summary: str
+
+
+@dataclass(frozen=True)
+class DatasetJob:
+    workspace: Path
+    name: str
+    source: str
+    rendering: dict[str, int]
+    device: str
+
+    def __str__(self) -> str:
+        return self.name
+
+    def __call__(self, listener: Listener) -> Dataset:
+        with claimed(self.workspace, DATASETS, named(self.name, self.rendering)) as folder:
+            if is_dataset(self.source):
+                return _examined(Path(self.source))
+            options = [*as_arguments(self.rendering), "--device", "cpu" if self.device == "cpu" else "auto"]
+            _generate([self.source, "--output", str(folder), *options], listener)
+            return _examined(folder)
+
+
+def _generate(arguments: list[str], listener: Listener) -> None:
+    """In a process of its own, since Blender wants the main thread and keeps its memory."""
+    command = [*COMMAND, "generate", *arguments, "--progress", "json", "--exit-with-stdin"]
+    last_words = deque(["it said nothing"], maxlen=1)
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
+        for line in child.stdout or ():
+            event = Event.from_line(line)
+            if event and event.kind == "error":
+                raise PanoLessError(event.text)
+            if event and event.kind in ("progress", "warning"):
+                listener(event)
+            last_words.append(line.decode(errors="replace").strip())
+        if child.wait():  # before the block's end closes standard input, which would interrupt the child
+            raise PanoLessError(f"The generator ended with status {child.returncode}: {last_words[0]}")
+
+
+def _examined(folder: Path) -> Dataset:
+    truth, training = read_truth(folder), read_transforms(find_transforms(folder))
+    images = [image for frame in training if (image := find_image(folder / frame.file_path))]
+    if not images:
+        raise PanoLessError(f"{folder} has none of its training frames, such as {training[0].file_path!r}.")
+    files = sorted(path for path in folder.rglob("*") if path.is_file() and path.name not in LITTER)
+    inside = [(path.relative_to(folder).as_posix(), file_digest(path)) for path in files]
+    outside = [file_digest(image) for image in images if not image.resolve().is_relative_to(folder)]
+    height, width = read_photo(images[0]).colour.shape[:2]
+    summary = f"{len(images)} training and {len(truth.tests)} test views of {width} x {height} pixels"
+    return Dataset(folder, fingerprint(inside, outside), summary)

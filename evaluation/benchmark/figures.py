@@ -1,0 +1,91 @@
+"""The comparison figures. Each shows the first seed that finished."""
+
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.colors import LogNorm
+from matplotlib.figure import Figure
+
+from .plan import BASELINE
+from .runs import PICTURES
+from .summary import STUDY_TITLES, Line, Outcomes
+from .workspace import named
+
+STYLE = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "savefig.dpi": 130}  # names stay text
+# A column's heading, its width, and the figure that is written over it.
+PANELS = {
+    "map": ("Map", 2, ("map_seen", "psnr", "{:.1f} dB seen")),
+    "visibility": ("Visibility", 2, ("visibility", "trusted", "{:.0%} trusted")),
+    "view": ("Test view", 1, ("views", "psnr", "{:.1f} dB")),
+    "angles": ("Normal error", 1, ("normals", "mean", "{:.2f} deg")),
+}
+ROW_INCHES = 1.7
+ANGLE_RANGE = (0.03, 90.0)  # degrees; the scale is logarithmic, since the presets differ by orders of magnitude
+
+
+def draw_figures(outcomes: Outcomes, workspace: Path, folder: Path) -> dict[str, str]:
+    """Writes the figures into `folder`, and returns each one's caption by its file name."""
+    sheets = {f"{named(scene)}.png": (scene, outcomes.scene_lines(scene)) for scene in outcomes.datasets}
+    for study, rows in outcomes.plan.study_rows().items():
+        sheets[f"{study}.png"] = f"{STUDY_TITLES[study]} on {rows[0].scene}", outcomes.study_lines(study)
+    captions = {}
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        for name, (caption, lines) in sheets.items():
+            if finished := [line for line in lines if line.folder]:
+                _sheet(caption, finished, workspace).savefig(folder / name)
+                captions[name] = caption
+        if chart := _speed_chart(outcomes):
+            chart.savefig(folder / "speed.png")
+            captions["speed.png"] = "PSNR on seen directions against time"
+    return captions
+
+
+def _sheet(caption: str, lines: list[Line], workspace: Path) -> Figure:
+    """A row of pictures for the truth, and one for each line."""
+    rows = []
+    for line in lines:
+        with np.load(workspace / str(line.folder) / PICTURES) as stored:
+            pictures = dict(stored)
+        rows.append((line, pictures if line.picture == "map" else {"map": pictures[line.picture]}))
+    truth = {name.removeprefix("true_"): image for name, image in rows[0][1].items() if name.startswith("true_")}
+    rows.insert(0, (Line("truth", []), truth))
+    widths = [width for _, width, _ in PANELS.values()]
+    figure = Figure(
+        figsize=(ROW_INCHES * (sum(widths) + 0.5), ROW_INCHES * (1.15 * len(rows) + 0.2)), layout="constrained"
+    )
+    figure.suptitle(caption)
+    grid, errors = figure.subplots(len(rows), len(PANELS), width_ratios=widths), None
+    for (line, pictures), panels in zip(rows, grid, strict=True):
+        panels[0].set_ylabel(line.variant)
+        for (name, (heading, _, (group, key, layout))), axes in zip(PANELS.items(), panels, strict=True):
+            axes.set(xticks=[], yticks=[], frame_on=False)
+            if name not in pictures:
+                continue
+            values = line.values(group, key)
+            axes.set_title(f"{heading}, {layout.format(values[0])}" if values else heading, fontsize="medium")
+            if name == "angles":
+                errors = axes.imshow(pictures[name].clip(*ANGLE_RANGE), "inferno", LogNorm(*ANGLE_RANGE))
+            else:
+                axes.imshow(pictures[name])
+    if errors:
+        figure.colorbar(errors, ax=grid[1:, -1], label="degrees", format="%g")
+    return figure
+
+
+def _speed_chart(outcomes: Outcomes) -> Figure | None:
+    scenes = {scene: outcomes.scene_lines(scene) for scene in outcomes.datasets}
+    scenes = {scene: lines for scene, lines in scenes.items() if any(one.values("map_seen", "psnr") for one in lines)}
+    if not scenes:
+        return None
+    figure = Figure(figsize=(1 + 3 * len(scenes), 3), layout="constrained")
+    grid = figure.subplots(1, len(scenes), sharex=True, sharey=True, squeeze=False)[0]
+    for (scene, lines), axes in zip(scenes.items(), grid, strict=True):
+        axes.set(title=scene, xscale="log", xlabel="seconds")
+        for line in lines:
+            dots = axes.plot(line.values("run", "seconds"), line.values("map_seen", "psnr"), "o", label=line.variant)
+            if line.variant == BASELINE and (goal := line.mean("map_seen", "psnr")) is not None:
+                axes.axhline(goal, color=dots[0].get_color(), linestyle="--", linewidth=1)
+    grid[0].set_ylabel("PSNR on seen directions (dB)")
+    grid[-1].legend()
+    return figure
