@@ -34,4 +34,4 @@ if __name__ == "__main__":
     command = [*screen, profile / "blender", *window, "--python", HERE / "clicks.py", "--", output, sys.executable]
     # Blender takes the first Python on the path for its own.
     environment = os.environ | {"BLENDER_USER_RESOURCES": str(profile), "PATH": "/usr/bin:/bin"}
-    sys.exit(subprocess.run(command, env=environment).returncode)
+    sys.exit(subprocess.run(list(map(str, command)), env=environment).returncode)
