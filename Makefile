@@ -25,6 +25,9 @@ test: lint
 test-gpu: setup
 	$(BIN)/pytest --device cuda tests/test_raster.py tests/test_reconstruction.py tests/test_paper.py
 
+bench: setup
+	$(BIN)/python benchmarks/stages.py $(SCENE)
+
 bench-raster: setup
 	$(BIN)/python benchmarks/rasteriser.py
 

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 ANGLE = 0.6
 SHAPE = Rotation.from_rotvec([0.3, -0.5, 0.2]).as_matrix() @ np.diag([0.62, 0.75, 0.85])  # of the unit ball
+TILT = Rotation.from_rotvec([0.2, -0.15, 0.12]).as_matrix()  # of the flat mirror, from facing +X
 SUN = np.array([0.6, -0.48, 0.64])
 
 
@@ -44,6 +45,31 @@ def pose(azimuth, elevation, distance=3.4):
     return np.vstack([np.column_stack([right, np.cross(back, right), back, distance * back]), [0, 0, 0, 1]])
 
 
+def glass(cosines):
+    """Fresnel's reflectance for an index of 1.5, in its textbook form."""
+    incident = np.arccos(np.clip(cosines, 0, 1 - 1e-9))
+    less, more = (incident + sign * np.arcsin(np.sin(incident) / 1.5) for sign in (-1, 1))
+    return 0.5 * ((np.sin(less) / np.sin(more)) ** 2 + (np.tan(less) / np.tan(more)) ** 2)
+
+
+def hit_ellipsoid(eye, rays):
+    """Which rays hit; where, on the unit ball; and the normals there."""
+    inverse = np.linalg.inv(SHAPE)
+    origin, local = inverse @ eye, rays @ inverse.T
+    a, b = (local**2).sum(-1), local @ origin
+    discriminant = b * b - a * (origin @ origin - 1)
+    hit = discriminant > 0
+    points = origin + ((-b[hit] - np.sqrt(discriminant[hit])) / a[hit])[:, None] * local[hit]
+    return hit, points, normalised(points @ inverse)
+
+
+def hit_rectangle(eye, rays):
+    origin, local = eye @ TILT, rays @ TILT
+    points = origin - local * (origin[0] / local[..., :1])
+    hit = (np.abs(points[..., 1:]) < [0.5, 0.75]).all(-1)
+    return hit, points[hit], np.tile(TILT[:, 0], (hit.sum(), 1))
+
+
 @dataclass(frozen=True)
 class Scene:
     views: int = 24
@@ -54,6 +80,8 @@ class Scene:
     sun: float = 0.0  # peak radiance
     hdr: bool = False
     matte: bool = False
+    paint: bool = False  # a clear coat over dark red
+    flat: bool = False  # a tilted rectangular mirror in place of the ellipsoid
     ink: bool = False  # a matte red band
     jitter: float = 0.0  # degrees by which the listed poses are turned
     zoom: float = 1.0  # factor on the listed focal length
@@ -82,15 +110,11 @@ class Scene:
         steps = ((np.arange(fine * self.size) + 0.5) * 2 / (fine * self.size) - 1) * np.tan(ANGLE / 2)
         x, y = np.meshgrid(steps, -steps)
         rays = normalised(np.stack([x, y, -np.ones_like(x)], -1) @ to_world[:3, :3].T)
-        inverse = np.linalg.inv(SHAPE)
-        origin, local = inverse @ to_world[:3, 3], rays @ inverse.T
-        a, b = (local**2).sum(-1), local @ origin
-        discriminant = b * b - a * (origin @ origin - 1)
-        hit = discriminant > 0
-        points = origin + ((-b[hit] - np.sqrt(discriminant[hit])) / a[hit])[:, None] * local[hit]
-        normals = normalised(points @ inverse)
-        colours = self.world(rays[hit] - 2 * (rays[hit] * normals).sum(-1, keepdims=True) * normals)
+        hit, points, normals = (hit_rectangle if self.flat else hit_ellipsoid)(to_world[:3, 3], rays)
+        cosines = -(rays[hit] * normals).sum(-1, keepdims=True)
+        colours = self.world(rays[hit] + 2 * cosines * normals)
         shading = 0.25 + 0.2 * normals @ SUN[:, None]
+        colours = glass(cosines) * colours + shading * [0.04, 0.004, 0.004] if self.paint else colours
         colours = shading * [1, 0.9, 0.8] if self.matte else colours
         colours = np.where(self.ink & (np.abs(points[:, 2:] - 0.2) < 0.15), shading * [1.5, 0.1, 0.1], colours)
         image = np.zeros((*hit.shape, 7))

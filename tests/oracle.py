@@ -3,7 +3,6 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
-
 from panoless.formats.camera import Camera
 from panoless.trainer.raster import Buffers
 

@@ -1,6 +1,6 @@
 import numpy as np
 import torch
-from analytic import map_directions, normalised
+from analytic import glass, map_directions, normalised
 from hypothesis import given
 from hypothesis import strategies as st
 from panoless.formats import sphere
@@ -71,8 +71,5 @@ def test_a_point_of_light_keeps_its_energy_in_the_equirectangular_map(seed):
 
 def test_fresnel_is_the_textbooks_for_glass():
     incident = np.radians([0.01, 30, 56.31, 75, 89.9])
-    refracted = np.arcsin(np.sin(incident) / 1.5)
-    less, more = incident - refracted, incident + refracted
-    expected = 0.5 * ((np.sin(less) / np.sin(more)) ** 2 + (np.tan(less) / np.tan(more)) ** 2)
-    np.testing.assert_allclose(fresnel(0.04, np.cos(incident)), expected, rtol=1e-6)
+    np.testing.assert_allclose(fresnel(0.04, np.cos(incident)), glass(np.cos(incident)), rtol=1e-6)
     assert np.allclose(fresnel(1.0, np.cos(incident)), 1) and np.allclose(fresnel(0.0, np.cos(incident)), 0)

@@ -4,7 +4,6 @@ import numpy as np
 import oracle
 import pytest
 import torch
-
 from panoless.trainer.raster import cpu, cuda, layout, rasterise
 
 

@@ -128,6 +128,29 @@ def test_print_is_learned_by_the_surfels_and_stays_out_of_the_map(solve, tmp_pat
     assert inked.sum() > 500 and np.median(np.abs(srgb(image[..., :3]) - srgb(colour))[inked]) < 0.03
 
 
+def test_dark_paint_gives_a_map_of_the_right_brightness(solve):
+    scene = Scene(paint=True)
+    result = solve(scene)
+    assert scene.psnr(result.environment, result.visibility > 0.5) > 35 and result.report["coverage"] > 0.5
+    assert result.report["material"] == {"reflectance": [0.04] * 3, "source": "measured", "diffuse": True}
+
+
+def test_a_given_reflectance_scales_the_map(solve):
+    result = solve(Scene(span=25), reflectance=(0.5, 0.8, 1.0))
+    directions = map_directions(len(result.environment))[0]
+    ratios = (Scene().world(directions) / result.environment)[directions[..., 0] > 0.9]
+    np.testing.assert_allclose(np.median(ratios, 0), [0.5, 0.8, 1], rtol=0.03)
+    assert result.report["material"]["source"] == "given"
+
+
+def test_a_tilted_rectangular_mirror_is_found_flat(solve, tmp_path):
+    scene = Scene(flat=True, span=35, size=160)
+    result = solve(scene)
+    assert scene.psnr(result.environment, result.visibility > 0.5) > 38 and 0.03 < result.report["coverage"] < 0.2
+    _, normals, _, alpha, true_normals = drawn(scene, tmp_path / "out", tmp_path)
+    assert np.median(degrees(normals, true_normals)[alpha == 1]) < 0.2
+
+
 @pytest.mark.parametrize(("scene", "cause"), [(Scene(matte=True), "matte"), (Scene(shuffled=True), "pose")])
 def test_a_failure_is_named_and_nothing_is_trusted(solve, scene, cause):
     result = solve(scene)

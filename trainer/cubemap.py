@@ -228,3 +228,9 @@ def from_equirect(image: np.ndarray) -> np.ndarray:
         return cv2.remap(wrapped, column + 0.5, row - 0.5, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
     return np.stack(each(face, node_points(height if height <= 1024 else height // 2)))
+
+
+def cell_of(directions: np.ndarray, size: int) -> np.ndarray:
+    """The index of the texel that holds each of (N, 3) directions; `size` squared of them to a face."""
+    face, row, column = face_position(np.ascontiguousarray(directions.T), size)
+    return (face * size + row.astype(int).clip(0, size - 1)) * size + column.astype(int).clip(0, size - 1)

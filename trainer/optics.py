@@ -9,6 +9,7 @@ from .compute.jit import inlined
 from .compute.vectors import Vector, along, dot, scaled
 
 GLASS = 1.5  # refractive index of the clear coat whose Fresnel curve stands for every material's
+GLASS_REFLECTANCE = ((GLASS - 1) / (GLASS + 1)) ** 2
 
 
 @inlined
@@ -29,7 +30,8 @@ def fresnel(reflectance: Any, cosine: Any) -> Any:
     refracted = (GLASS * GLASS - 1 + cosine * cosine) ** 0.5
     across = (cosine - refracted) / (cosine + refracted)
     within = (GLASS * GLASS * cosine - refracted) / (GLASS * GLASS * cosine + refracted)
-    head_on = ((GLASS - 1) / (GLASS + 1)) ** 2
-    rise = (0.5 * (across * across + within * within) - head_on) / (1 - head_on)
-    grazing = 0.5 * (1 + reflectance / head_on - abs(1 - reflectance / head_on))  # 1, but less for matte parts
+    rise = (0.5 * (across * across + within * within) - GLASS_REFLECTANCE) / (1 - GLASS_REFLECTANCE)
+    grazing = 0.5 * (
+        1 + reflectance / GLASS_REFLECTANCE - abs(1 - reflectance / GLASS_REFLECTANCE)
+    )  # 1, but less for matte parts
     return reflectance + (grazing - reflectance) * rise

@@ -82,6 +82,11 @@ def _assemble(
         "object": {"centre": placement.centre.tolist(), "radius": placement.radius},
         "coverage": float(trusted.sum()),
         "clipped": float((trusted * clipped).sum()),
+        "material": {
+            "reflectance": outcome.material.reflectance.astype(float).round(3).tolist(),
+            "source": outcome.material.source,
+            "diffuse": outcome.material.is_diffuse,
+        },
         "residuals": outcome.residuals,
         "timings": dict(progress.timings),
         "warnings": progress.warnings,

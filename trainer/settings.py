@@ -21,7 +21,7 @@ class Settings:
     seed: int = 0
     map_height: int | None = None  # by default what the capture resolves
     fill: str | None = None  # of unseen directions; by default "smooth", or "none" for the paper's recipe
-    reflectance: tuple[float, float, float] | None = None  # head on, linear; by default a perfect mirror's
+    reflectance: tuple[float, float, float] | None = None  # head on, linear; by default measured, if the frames tell it
     points: int | None = None  # that the paper's recipe starts from; by default as published
     ablation: str | None = None  # of the paper's recipe
 

@@ -13,6 +13,7 @@ from .fuse.fill import filled_smoothly
 from .fuse.radiance import resolved_size, solve_map
 from .fuse.reflections import inside_rim, measure
 from .fuse.trust import judge
+from .material import Material
 from .paper.checkpoint import Checkpoint
 from .paper.recipe import Recipe
 from .paper.training import train
@@ -38,6 +39,7 @@ class Outcome:
     visibility: np.ndarray
     clipped: np.ndarray
     residuals: dict[str, float] = field(default_factory=dict)
+    material: Material = field(default_factory=lambda: Material.named(None))
 
 
 @dataclass(frozen=True)
@@ -49,29 +51,33 @@ class Preset:
     sharpening_passes: int
 
 
-LEVELS = ((4, 30_000), (8, 30_000), (16, 50_000), (32, 80_000), (64, 120_000))
+BLURRED, SHARP = ((4, 30_000), (8, 30_000), (16, 50_000)), ((32, 80_000), (64, 120_000))
 PRESETS = {
-    "draft": Preset(schedule.Effort(LEVELS[1:4], 2, False), 0.04, 0, 2_000_000, 2),
-    "standard": Preset(schedule.Effort(LEVELS, 6, True), 0.015, 90, 26_000_000, 5),
+    "draft": Preset(schedule.Effort(BLURRED, SHARP[:1], 5, False), 0.04, 0, 2_000_000, 2),
+    "standard": Preset(schedule.Effort(BLURRED, SHARP, 6, True), 0.015, 90, 26_000_000, 5),
 }
 
 
 def ours(frames: list[Frame], settings: Settings, device: str, progress: Progress) -> Outcome:
     preset, rng = PRESETS[settings.preset], np.random.default_rng(settings.seed)
-    reflectance = np.array(settings.reflectance or (1, 1, 1), np.float32)
 
     def inspect(estimate: Estimate, spacing: float) -> tuple[Reflector, list[Frame], float, Verdict]:
         (surface, corrected), rim = schedule.outcome(frames, estimate), RIM * estimate.mask_error
-        reflector = Reflector(seed_surfels(surface, spacing, reflectance, rng).to(device), surface)
-        return reflector, corrected, rim, examine(reflector, corrected, rim, estimate.mask_error)
+        reflector = Reflector(seed_surfels(surface, spacing, estimate.material, rng).to(device), surface)
+        return (
+            reflector,
+            corrected,
+            rim,
+            examine(reflector, corrected, rim, estimate.mask_error, estimate.material.is_diffuse),
+        )
 
     with progress.stage("start"):
-        estimate = schedule.start(frames, preset.align, rng)
+        estimate = schedule.start(frames, Material.named(settings.reflectance), preset.align, rng)
     with progress.stage("align"):
         if not inspect(estimate, ROUGH_SPACING)[
             -1
         ].is_matte:  # Align would bend the cameras until shading passed for a map
-            estimate = schedule.align(frames, estimate, reflectance, preset.align, rng, progress.advance)
+            estimate = schedule.align(frames, estimate, preset.align, rng, progress.advance)
         reflector, frames, rim, verdict = inspect(estimate, preset.surfel_spacing)
     with progress.stage("splat"):
         steps = preset.steps if settings.steps is None else settings.steps
@@ -82,7 +88,7 @@ def ours(frames: list[Frame], settings: Settings, device: str, progress: Progres
         progress.warn(complaint)
     residuals = _corrections(estimate) | {"mirroring_share": verdict.mirroring} | outcome.residuals
     reflector, visibility = replace(reflector, surfels=reflector.surfels.to("cpu")), outcome.visibility * verdict.belief
-    return replace(outcome, reflector=reflector, visibility=visibility, residuals=residuals)
+    return replace(outcome, reflector=reflector, visibility=visibility, residuals=residuals, material=estimate.material)
 
 
 def fuse(

@@ -12,6 +12,7 @@ from torch import Tensor
 from ..formats.camera import Camera
 from ..formats.errors import PanoLessError
 from ..formats.sphere import unit
+from .material import Material
 from .raster import Buffers, rasterise
 from .raster.projection import quaternion_axes
 from .surface.grid import Surface, triangle_areas
@@ -62,7 +63,7 @@ class Surfels:
         return replace(self, positions=positions, log_scales=self.log_scales + float(np.log(scale)))
 
 
-def seed_surfels(surface: Surface, spacing: float, reflectance: np.ndarray, rng: np.random.Generator) -> Surfels:
+def seed_surfels(surface: Surface, spacing: float, material: Material, rng: np.random.Generator) -> Surfels:
     """Tangent discs about `spacing` apart, all over the surface."""
     vertices, _, triangles = surface.mesh()
     areas = triangle_areas(vertices, triangles)
@@ -79,7 +80,15 @@ def seed_surfels(surface: Surface, spacing: float, reflectance: np.ndarray, rng:
     rotations[normals[:, 2] < -0.99999] = [0, 1, 0, 0]  # any half turn points Z straight down
     opacity_logits = np.full_like(gaps, np.log(SEED_OPACITY / (1 - SEED_OPACITY)))
     log_scales, zeros = np.log(SEED_OVERLAP * gaps).repeat(2, 1), np.zeros_like(points)
-    arrays = points, opacity_logits, log_scales, rotations, zeros, zeros + reflectance, zeros
+    arrays = (
+        points,
+        opacity_logits,
+        log_scales,
+        rotations,
+        material.diffuse(normals),
+        zeros + material.reflectance,
+        zeros,
+    )
     return Surfels(*(torch.tensor(np.ascontiguousarray(array), dtype=torch.float32) for array in arrays))
 
 

@@ -21,6 +21,8 @@ MARGIN = 0.35  # the map's squared error must be less than this share of the riv
 BELIEVED = (0.1, 0.3)  # shares of the surface that mirror: nothing is trusted, and the directions decide for themselves
 BELIEVED_DESPITE_OUTLINES = (0.5, 0.8)
 STRAY_OUTLINE = 0.015  # object radii; masks that are merely rough miss by less
+FAINT = 0.02  # relative error below which both accounts are as good as right
+LEAST_TELLING = 0.25  # share of the surface; where less tells the accounts apart, the evidence counts for less
 MATTE = 0.6  # share of the surface
 
 
@@ -64,9 +66,11 @@ class Verdict:
         )
 
 
-def examine(reflector: Reflector, frames: list[Frame], rim: float, outline_pixels: float) -> Verdict:
+def examine(reflector: Reflector, frames: list[Frame], rim: float, outline_pixels: float, diffuse: bool) -> Verdict:
+    """`diffuse` says that the surfels already hold a colour of their own, which the pixels are judged without."""
     pixel = np.median([np.linalg.norm(frame.camera.position) / frame.camera.focal[0] for frame in frames])
-    return Verdict(*_shares(reflector, frames, rim), float(outline_pixels * pixel))
+    mirroring, matte = _shares(reflector, frames, rim)
+    return Verdict(mirroring, 1 - mirroring if diffuse else matte, float(outline_pixels * pixel))
 
 
 def _shares(reflector: Reflector, frames: list[Frame], rim: float) -> tuple[float, float]:
@@ -77,7 +81,8 @@ def _shares(reflector: Reflector, frames: list[Frame], rim: float) -> tuple[floa
     views = each(lambda f: measure(inside_rim(reflector, f, rim), f, rim), (frame.thinned(stride) for frame in lit))
     if min(sum(len(view.trust) for view in views[half::2]) for half in range(2)) < 500:
         return 0, 0
-    toe = typical_radiance(views)
+    surfels = reflector.surfels  # errors are relative to the whole pixel, its diffuse part included
+    toe = typical_radiance(views) + float((surfels.diffuse / surfels.reflectance).sum(1).mean())
     tests = [_errors(views[half::2], views[1 - half :: 2], toe) for half in range(2)]
     pieces, by_map, by_colour = map(np.concatenate, zip(*tests, strict=True))
     if len(pieces) < 100:
@@ -85,11 +90,11 @@ def _shares(reflector: Reflector, frames: list[Frame], rim: float) -> tuple[floa
     noise = np.median(np.diff(by_map) ** 2)  # of one pixel: most of what changes from one to the next
     _, pieces, counts = np.unique(pieces, return_inverse=True, return_counts=True)
     by_map, by_colour = ((np.bincount(pieces, errors**2) / counts - noise).clip(0) for errors in (by_map, by_colour))
-    telling = counts * (np.maximum(by_map, by_colour) > noise + 1e-5) + 1e-12
-    mirroring, matte = (
-        np.average(one < MARGIN * other, weights=telling) for one, other in ((by_map, by_colour), (by_colour, by_map))
+    telling = counts * (np.maximum(by_map, by_colour) > noise + FAINT**2)
+    total = max(telling.sum(), LEAST_TELLING * counts.sum())
+    return float(telling @ (by_map < MARGIN * by_colour) / total), float(
+        telling @ (by_colour < MARGIN * by_map) / total
     )
-    return float(mirroring), float(matte)
 
 
 def _errors(known: list[Reflections], tested: list[Reflections], toe: float) -> tuple[np.ndarray, ...]:

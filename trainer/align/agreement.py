@@ -18,6 +18,7 @@ CODE_STEP = 1 / 255 / 12.92  # linear size of the darkest 8-bit step
 LEAST_NOISE = 0.01  # in compressed values
 OUTLIER = 2.0  # deviations at which a residual's weight is halved
 GRAZING = 0.3  # cosine at which a pixel's weight is halved
+MATCHING_SIZE = 96  # cells along a cube face, within which two directions count as the same
 FINEST_WARP = 24  # cells along a cube face; finer ones would hold too few samples
 CHANNEL_MIX = np.array([0.3, 0.5, 0.2], np.float32)  # of compressed values
 
@@ -30,10 +31,10 @@ class Tone:
     ceiling: float
 
     @classmethod
-    def fitted(cls, frames: list[Frame], samples: Samples, exposures: np.ndarray) -> "Tone":
-        some = samples[np.arange(0, len(samples), 1 + len(samples) // 20_000)]
-        relative = exposures[some.views] / np.median(exposures)
-        radiance = (some.colours / exposures[some.views])[relative.mean(1) >= 0.5]
+    def fitted(cls, frames: list[Frame], exposures: np.ndarray, radiance: np.ndarray, gains: np.ndarray) -> "Tone":
+        """From the frames' (V, 3) exposures, and the samples' radiances and exposures."""
+        some = slice(None, None, 1 + len(gains) // 20_000)
+        radiance = radiance[some][gains[some, 1] >= 0.5 * np.median(gains[some, 1])]
         clip = min(frame.ceiling / exposure.max() for frame, exposure in zip(frames, exposures, strict=True))
         toe = TOE * max(float(np.median(radiance @ LUMINANCE)), 0.1 * float(radiance.mean()), 1e-12)
         return cls(toe, min(clip, max(float(np.quantile(radiance, HIGHLIGHTS)), 30 * toe)))
@@ -98,10 +99,11 @@ def map_eliminator(
     The map is refitted after every step, so it follows wherever all views move a direction alike. Each small cell of
     directions may therefore shift and brighten for free. Ignoring that makes such steps far too short."""
     cells = min(2 * size, FINEST_WARP)
-    face, row, column = cubemap.face_position(directions.T, cells)
-    cell = (face * cells + row.astype(int).clip(0, cells - 1)) * cells + column.astype(int).clip(0, cells - 1)
+    cell = cubemap.cell_of(directions, cells)
     basis: list[np.ndarray] = []
-    across = np.take_along_axis(slopes, (face[:, None] // 2 + [1, 2]) % 3, 1)  # two axes span the tangent plane
+    across = np.take_along_axis(
+        slopes, (cell[:, None] // (2 * cells**2) + [1, 2]) % 3, 1
+    )  # two axes span the tangent plane
     for vector in (scales, *across.T):
         least = 1e-4 * np.bincount(cell, vector * vector) + 1e-20
         for earlier in basis:
@@ -111,3 +113,18 @@ def map_eliminator(
     starts = 3 * np.arange(-first_row, len(cell) + 1).clip(0)
     orthonormal = scipy.sparse.csr_array((*parts, starts), shape=(first_row + len(cell), 18 * cells**2))
     return lambda values: values - orthonormal @ (orthonormal.T @ values)
+
+
+def disagreement(directions: np.ndarray, values: np.ndarray, views: np.ndarray) -> float:
+    """How much two pixels from views that are far apart differ where they reflect the same direction, over how much
+    any two do. Unlike a map's residual, this is fair between shapes that spread their reflections differently."""
+    cells = cubemap.cell_of(directions, MATCHING_SIZE)
+    order = np.lexsort((views, cells))
+    cells, values, views = cells[order], values[order], views[order]
+    first, last = np.searchsorted(cells, cells), np.searchsorted(cells, cells, "right")
+    partners = first + (np.arange(len(cells)) - first + (last - first) // 2) % (last - first)
+    apart = np.abs(views - views[partners]) > 0.05 * views.max(initial=0)
+    if np.count_nonzero(apart) < 200:
+        return 1.0
+    chance = np.abs(values[apart] - values[apart][np.random.default_rng(0).permutation(np.count_nonzero(apart))]).mean()
+    return float(np.abs(values - values[partners])[apart].mean() / (chance + 1e-12))

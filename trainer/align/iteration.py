@@ -1,7 +1,8 @@
 """One iteration of Align: trace, compare, linearise, solve, move."""
 
+import itertools
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import ndimage
@@ -9,7 +10,7 @@ from scipy import ndimage
 from ..capture import Frame
 from ..compute.lanes import WIDTH
 from ..compute.threads import accumulate, spread
-from ..optics import fresnel
+from ..material import Material
 from ..sight import look, rig_of
 from ..surface.grid import Surface
 from .agreement import Tone, compare, map_eliminator
@@ -17,9 +18,9 @@ from .exposure import exposure_step
 from .observations import Outline, Samples
 from .poses import FIRST_DOUBT, LEAST_ZOOM_DOUBT, Poses
 from .products import camera_blocks
-from .rows import Rows, anchor_rows, outline_rows, reflection_rows
+from .rows import Rows, anchor_rows, outline_rows, pin_rows, reflection_rows
 from .skyline import Skyline
-from .smoothness import shape_prior
+from .smoothness import BEND, shape_prior
 from .solver import Problem, solve
 
 LEAST_MASK_ERROR = 0.03  # pixels
@@ -31,8 +32,9 @@ STEP_DOUBT = 0.7  # cells; damps the coefficients that nothing else holds
 LONGEST_STEP = 0.8  # cells
 MISPLACED_OUTLINES = 0.6  # share of the residuals; six parameters explain about a quarter of a rough mask's
 MISPLACED_REFLECTIONS = 0.1
+STILL = np.radians(0.3)  # while the surface turns by more, its reflections say nothing against the poses
+FEWEST_REFLECTIONS = 500
 HOLLOWS_FROM = 32  # the map's size at which reflections can decide whether the surface is hollow
-ZOOM_FROM = 16  # and at which they can tell the focal length; outlines alone get it wrong
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,13 @@ class Estimate:
     surface: Surface
     poses: Poses
     drift: np.ndarray  # (V, 3), logarithm of each frame's gain over its recorded exposure
+    material: Material
     mask_error: float = np.inf  # pixels
     turn: float = np.inf  # how far the last step turned the typical normal, radians
     atlas: np.ndarray | None = None  # the map before that step, for show
+
+    def exposures(self, frames: list[Frame]) -> np.ndarray:
+        return (np.array([frame.exposure for frame in frames]) * np.exp(self.drift)).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -50,11 +56,14 @@ class Task:
     """What an iteration fits, and what it may move."""
 
     frames: list[Frame]
-    outline: Outline
+    outline: Outline | None
     samples: Samples | None = None  # None fits the outlines alone
     map_size: int = 0
-    reflectance: np.ndarray | None = None
+    pins: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))  # points that the surface passes through
+    pin_doubt: float = np.inf  # object radii
+    bend: float = BEND
     moves_cameras: bool = True
+    zooms: bool = False
     region: np.ndarray | None = None  # like the grid: the coefficients that may move; by default all near the surface
 
 
@@ -64,20 +73,23 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
     near = ndimage.maximum_filter(crossed, 4)
     free = near if task.region is None else near & task.region
     anchors, normals = surface.snapped(surface.origin + surface.cell * (np.argwhere(crossed & free) + 0.5))
-    pixels, outlines = len(task.samples or ()), len(task.outline.views)
-    rows = Rows.blank(len(anchors) + outlines + pixels)
-    anchored, outlined = rows[: len(anchors)], rows[len(anchors) : len(anchors) + outlines]
+    ends = np.cumsum([0, len(anchors), len(task.pins), len(task.outline.views) if task.outline else 0])
+    rows = Rows.blank(ends[-1] + len(task.samples or ()))
+    anchored, pinned, outlined = (rows[start:end] for start, end in itertools.pairwise(ends))
     spread(anchor_rows, len(anchors), surface.field, anchors, 1 / ANCHOR_DOUBT, anchored.jacobian, anchored.residual)
-    estimate = replace(estimate, mask_error=_fit_outline(task.outline, surface, rig, outlined))
+    if len(task.pins):
+        spread(pin_rows, len(task.pins), surface.field, task.pins, 1 / task.pin_doubt, pinned.jacobian, pinned.residual)
+    if task.outline:
+        estimate = replace(estimate, mask_error=_fit_outline(task.outline, surface, rig, outlined))
     without_map: Callable[[np.ndarray], np.ndarray] = np.asarray
     if task.samples:
         estimate, rows, without_map = _fit_reflections(task, task.samples, estimate, rig, rows)
     skyline = Skyline.narrowest(free)
     prior, damping = (
-        shape_prior(surface, near, skyline.unknown, task.map_size < HOLLOWS_FROM),
+        shape_prior(surface, near, skyline.unknown, task.bend, task.map_size < HOLLOWS_FROM),
         (STEP_DOUBT * surface.cell) ** -2,
     )
-    poses = _loosened(task, estimate.poses, outlined, rows[len(anchors) + outlines :])
+    poses = _loosened(task, estimate.poses, outlined, rows[ends[-1] : None if estimate.turn < STILL else 0])
     change, poses = solve(
         Problem(rows, skyline, prior, damping, without_map, poses), len(rig), LONGEST_STEP * surface.cell
     )
@@ -96,7 +108,7 @@ def _loosened(task: Task, poses: Poses, outlined: Rows, reflected: Rows) -> Pose
     tests = (outlined, MISPLACED_OUTLINES), (reflected, MISPLACED_REFLECTIONS)
     if task.moves_cameras and poses.is_held and any(_explained_by_poses(r, len(task.frames)) > bar for r, bar in tests):
         poses = replace(poses, doubt=FIRST_DOUBT)
-    return poses if task.map_size >= ZOOM_FROM else replace(poses, zoom_doubt=LEAST_ZOOM_DOUBT)
+    return poses if task.zooms else replace(poses, zoom_doubt=LEAST_ZOOM_DOUBT)
 
 
 def _explained_by_poses(rows: Rows, views: int) -> float:
@@ -130,9 +142,12 @@ def _fit_reflections(
     sight = look(estimate.surface, rig, samples.views, samples.pixels)
     usable = np.flatnonzero(sight.escapes)
     samples, sight, rows = samples[usable], sight[usable], rows[: start + len(usable)]
-    exposures = (np.array([frame.exposure for frame in task.frames]) * np.exp(estimate.drift)).astype(np.float32)
-    tone, gains = Tone.fitted(task.frames, samples, exposures), exposures.take(samples.views, 0)
-    radiance = samples.colours / (gains * fresnel(task.reflectance, sight.cosine[:, None]))
+    if len(usable) < FEWEST_REFLECTIONS:
+        return estimate, rows[:start], np.asarray
+    exposures = estimate.exposures(task.frames)
+    gains = exposures.take(samples.views, 0)
+    radiance = estimate.material.radiance(samples.colours / gains, sight)
+    tone = Tone.fitted(task.frames, exposures, radiance, gains)
     agreement = compare(samples, sight, radiance, gains[:, 1], tone, task.map_size, 2 * estimate.mask_error)
     scales, own = np.sqrt(agreement.weights), rows[start:]
     own.view[:], own.residual[:] = samples.views, scales * agreement.residual

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from ...formats.camera import Camera
 from ..capture import Frame
 from ..compute.threads import each
 from ..sight import pixel_centres
@@ -30,6 +31,13 @@ class Samples:
 
     def __len__(self) -> int:
         return len(self.views)
+
+
+def rays_of(points: Outline | Samples, cameras: list[Camera]) -> tuple[np.ndarray, np.ndarray]:
+    """Origins and unit directions."""
+    parts = np.split(points.pixels, np.searchsorted(points.views, np.arange(1, len(cameras))))
+    rays = np.concatenate([camera.rays(pixels) for camera, pixels in zip(cameras, parts, strict=True)])
+    return np.array([camera.position for camera in cameras])[points.views], rays
 
 
 def _views(parts: list[np.ndarray]) -> np.ndarray:

@@ -146,3 +146,14 @@ def anchor_rows(
         gradient = value_and_gradient(field, point)[1]
         residuals[row] = scale * (1 - length(gradient))
         jacobian[0][row] = write_row(field, point, 0.0, scaled(normalised(gradient), scale), jacobian[1], row)
+
+
+@kernel
+def pin_rows(
+    start: int, stop: int, field: Field, points: np.ndarray, scale: float, jacobian: Any, residuals: np.ndarray
+) -> None:
+    """The surface passes through these points."""
+    for row in range(start, stop):
+        point = vector_at(points, row, 0)
+        residuals[row] = -scale * value_and_gradient(field, point)[0]
+        jacobian[0][row] = write_row(field, point, scale, (0.0, 0.0, 0.0), jacobian[1], row)

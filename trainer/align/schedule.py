@@ -7,11 +7,14 @@ import numpy as np
 
 from ..capture import Frame
 from ..hull import carve
-from ..sight import rig_of
+from ..material import Material, measure_material
+from ..sight import look, rig_of
 from ..surface.grid import Surface
+from .agreement import disagreement
 from .exposure import settled
 from .iteration import Estimate, Task, iterate
-from .observations import draw_outline, draw_samples
+from .observations import Outline, Samples, draw_outline, draw_samples, rays_of
+from .plate import Plate, find_plate
 from .poses import Poses
 from .refinement import is_too_coarse, lands_in, refined_region
 
@@ -20,14 +23,20 @@ OUTLINE_POINTS = 15_000
 SETTLING = 2  # iterations before the cameras may be blamed for what the rough hull does not fit
 RELAXED = np.radians(0.5)  # the start is done once a step turns the typical normal by less
 CONVERGED = 0.03  # texels; so is a level
-REFINE_AT = 32  # the map's size from which the whole grid may be finer
+ZOOM_FROM = 16  # the map's size at which reflections can tell the focal length; outlines alone get it wrong
+FACE_BEND = 0.005  # as `smoothness.BEND`; made mirrors are very nearly planes or spheres
+PLATE_MARGIN = 0.8  # over a very narrow arc anything has a rim, so a plate must be clearly better
+MATERIAL_SAMPLES = 80_000
 FINE_ITERATIONS = 3  # at most, for a level on finer cells, where each takes four times as long
 POOL = 4  # times as many pixels as a level uses are drawn, so that a small region has enough
+
+Levels = tuple[tuple[int, int], ...]  # each the map's size, and how many pixels to fit to it
 
 
 @dataclass(frozen=True)
 class Effort:
-    levels: tuple[tuple[int, int], ...]  # the map's size, and how many pixels to fit to it
+    blurred: Levels
+    sharp: Levels
     iterations: int  # at most, for each level
     refines: bool  # whether cells are halved where the shape needs it
 
@@ -40,41 +49,122 @@ def _converge(task: Task, estimate: Estimate, iterations: int, enough: float) ->
     return estimate
 
 
-def start(frames: list[Frame], effort: Effort, rng: np.random.Generator) -> Estimate:
-    """The smoothest surface that touches every outline, from the visual hull."""
+def start(frames: list[Frame], material: Material, effort: Effort, rng: np.random.Generator) -> Estimate:
+    """The smoothest surface that touches every outline, from the visual hull, and a first look at the material."""
     poses = Poses.as_listed([frame.camera for frame in frames])
-    estimate = Estimate(carve(frames, CELLS_ACROSS), poses, np.zeros((len(frames), 3)))
+    estimate = Estimate(carve(frames, CELLS_ACROSS), poses, np.zeros((len(frames), 3)), material)
     task = Task(frames, draw_outline(frames, OUTLINE_POINTS, rng))
     estimate = _converge(replace(task, moves_cameras=False), estimate, SETTLING, 0)
-    return _converge(task, estimate, effort.iterations, RELAXED)
+    estimate = _converge(task, estimate, effort.iterations, RELAXED)
+    return _with_material(frames, draw_samples(frames, MATERIAL_SAMPLES, rng), estimate)
+
+
+@dataclass(frozen=True)
+class _Run:
+    """What all the levels share. A level uses the pool's samples whose lot is below its count."""
+
+    frames: list[Frame]
+    effort: Effort
+    pool: Samples
+    lots: np.ndarray
+    outline: Outline
+    advance: Callable[[float, np.ndarray | None], None]
+
+    def samples(self, count: float) -> Samples:
+        return self.pool[np.flatnonzero(self.lots < count)]
+
+    def through(self, levels: Levels, task: Task, estimate: Estimate, iterations: int) -> Estimate:
+        for size, count in levels:
+            zooms = task.outline is not None and size >= ZOOM_FROM
+            level = replace(task, samples=self.samples(count), map_size=size, zooms=zooms)
+            estimate = _converge(level, estimate, min(iterations, self.effort.iterations), CONVERGED * 1.6 / size)
+            self.advance(min(0.9, (np.log2(size) / 7) ** 2), estimate.atlas)
+        return estimate
 
 
 def align(
     frames: list[Frame],
-    estimate: Estimate,
-    reflectance: np.ndarray,
+    first: Estimate,
     effort: Effort,
     rng: np.random.Generator,
     advance: Callable[[float, np.ndarray | None], None],
 ) -> Estimate:
-    """Make the views agree about the map, from blurred to sharp, and last on finer cells around tight bends."""
-    most, iterations = effort.levels[-1][1], effort.iterations
-    pool = draw_samples(frames, most * (POOL if effort.refines else 1), rng)
-    lots, eyes = rng.random(len(pool)) * len(pool), np.array([frame.camera.position for frame in frames])
-    task = Task(frames, draw_outline(frames, OUTLINE_POINTS, rng), reflectance=reflectance)
-    for done, (size, count) in enumerate(effort.levels, 1):
-        if size == REFINE_AT and effort.refines and is_too_coarse(estimate.surface, eyes):
-            estimate, iterations = replace(estimate, surface=estimate.surface.subdivided()), FINE_ITERATIONS
-        task = replace(task, samples=pool[np.flatnonzero(lots < count)], map_size=size)
-        estimate = _converge(task, estimate, iterations, CONVERGED * 1.6 / size)
-        advance((done / (len(effort.levels) + effort.refines)) ** 2, estimate.atlas)
-    if effort.refines and (refined := refined_region(estimate.surface, eyes)):
-        surface, region = refined
-        chosen = (lots < 0.7 * most) | lands_in(region, surface, rig_of(estimate.poses.cameras()), pool)
-        outline = draw_outline(frames, 2 * OUTLINE_POINTS, rng)
-        task = replace(task, samples=pool[np.flatnonzero(chosen)], region=region, outline=outline)
-        estimate = _converge(task, replace(estimate, surface=surface), FINE_ITERATIONS, CONVERGED * 1.6 / size)
-    return replace(estimate, drift=settled(estimate.drift))
+    """Make the views agree about a blurred map; then about a sharp one, from whichever start agrees better."""
+    pool = draw_samples(frames, effort.sharp[-1][1] * (POOL if effort.refines else 1), rng)
+    outline = draw_outline(frames, OUTLINE_POINTS, rng)
+    run = _Run(frames, effort, pool, rng.random(len(pool)) * len(pool), outline, advance)
+    some = run.samples(MATERIAL_SAMPLES)
+    estimate = run.through(effort.blurred, Task(frames, outline), first, effort.iterations)
+    plate = _better_plate(frames, outline, some, first, estimate)
+    estimate = _sharpen_plate(run, *plate) if plate else _sharpen_body(run, estimate, rng)
+    return _with_material(frames, some, replace(estimate, drift=settled(estimate.drift)))
+
+
+def _sharpen_body(run: _Run, estimate: Estimate, rng: np.random.Generator) -> Estimate:
+    """On finer cells if much of the shape needs them, and last on finer ones still around its tight bends."""
+    effort, eyes = run.effort, np.array([frame.camera.position for frame in run.frames])
+    finer = effort.refines and is_too_coarse(estimate.surface, eyes)
+    estimate = replace(estimate, surface=estimate.surface.subdivided()) if finer else estimate
+    task, (size, count) = Task(run.frames, run.outline), effort.sharp[-1]
+    estimate = run.through(effort.sharp, task, estimate, FINE_ITERATIONS if finer else effort.iterations)
+    if not effort.refines or not (refined := refined_region(estimate.surface, eyes)):
+        return estimate
+    surface, region = refined
+    chosen = (run.lots < 0.7 * count) | lands_in(region, surface, rig_of(estimate.poses.cameras()), run.pool)
+    outline = draw_outline(run.frames, 2 * OUTLINE_POINTS, rng)
+    task = Task(run.frames, outline, run.pool[np.flatnonzero(chosen)], size, zooms=True, region=region)
+    return _converge(task, replace(estimate, surface=surface), FINE_ITERATIONS, CONVERGED * 1.6 / size)
+
+
+def _sharpen_plate(run: _Run, plate: Plate, estimate: Estimate) -> Estimate:
+    """The open face, pinned to the rim; then the rim alone, in one step, since more only round it off."""
+    size, count = run.effort.sharp[-1]
+    task = Task(run.frames, None, pins=plate.rim_points(), pin_doubt=plate.rim_doubt(estimate.surface), bend=FACE_BEND)
+    estimate = run.through(tuple((size * factor, count) for factor in (1, 2, 4)), task, estimate, FINE_ITERATIONS)
+    surface, region = plate.closed(estimate.surface)
+    task = Task(run.frames, run.outline, map_size=size, moves_cameras=False, region=region)
+    return iterate(task, replace(estimate, surface=surface))
+
+
+def _clean(frames: list[Frame], samples: Samples, estimate: Estimate) -> tuple[Samples, np.ndarray]:
+    """The samples of the usual exposure that are well inside the outline and not clipped, and their light."""
+    exposures, ceilings = estimate.exposures(frames), np.array([frame.ceiling for frame in frames])
+    kept = (exposures[:, 1] > 0.4 * np.median(exposures[:, 1]))[samples.views] & (
+        samples.insets > 2 * estimate.mask_error + 1
+    )
+    samples = samples[np.flatnonzero(kept & (samples.colours.max(1) < ceilings[samples.views]))]
+    return samples, samples.colours / exposures[samples.views]
+
+
+def _with_material(frames: list[Frame], samples: Samples, estimate: Estimate) -> Estimate:
+    samples, colours = _clean(frames, samples, estimate)
+    sight = look(estimate.surface, rig_of(estimate.poses.cameras()), samples.views, samples.pixels)
+    return replace(estimate, material=measure_material(estimate.material, colours, sight))
+
+
+def _better_plate(
+    frames: list[Frame], outline: Outline, samples: Samples, start: Estimate, rival: Estimate
+) -> tuple[Plate, Estimate] | None:
+    """A plate and its open face, if the outlines allow one and its reflections agree better than the `rival`'s."""
+    options = [Poses.as_listed(start.poses.listed), start.poses][: 1 if start.poses.is_held else 2]
+    plates = [(plate, poses) for poses in options if (plate := find_plate(*rays_of(outline, poses.cameras())))]
+    samples, colours = _clean(frames, samples, start)
+    if not plates or len(samples) < 1000:
+        return None
+    plate, poses = min(plates, key=lambda pair: pair[0].miss)  # the hull may have bent poses that were right
+    cameras = poses.cameras()
+    values, (origins, rays) = np.log(colours.sum(1) + np.median(colours) + 1e-12), rays_of(samples, cameras)
+    curvature, misfit = plate.best_curvature(
+        lambda k: disagreement(plate.reflections(origins, rays, k), values, samples.views)
+    )
+    sight = look(rival.surface, rig_of(rival.poses.cameras()), samples.views, samples.pixels)
+    hits = np.flatnonzero(sight.distance > 0)
+    other = disagreement(sight.reflected[hits], values[hits], samples.views[hits])
+    return (
+        (plate, replace(start, surface=plate.open_face(curvature), poses=poses))
+        if misfit < PLATE_MARGIN * other
+        else None
+    )
 
 
 def outcome(frames: list[Frame], estimate: Estimate) -> tuple[Surface, list[Frame]]:

@@ -45,7 +45,7 @@ GRADIENT = np.array([_centred(axis) for axis in np.eye(3, dtype=int)])
 HESSIAN = np.array([[_centred(one + other) for one in np.eye(3, dtype=int)] for other in np.eye(3, dtype=int)])
 
 
-def shape_prior(surface: Surface, near: np.ndarray, unknown: np.ndarray, doubts_hollows: bool) -> Prior:
+def shape_prior(surface: Surface, near: np.ndarray, unknown: np.ndarray, bend: float, doubts_hollows: bool) -> Prior:
     """Over the differences that lie wholly among the `near` coefficients."""
     near, unknown = np.pad(near, PAD), np.pad(unknown, PAD, constant_values=-1)
     coefficients = np.pad(surface.coefficients, PAD).ravel() / surface.cell
@@ -59,7 +59,7 @@ def shape_prior(surface: Surface, near: np.ndarray, unknown: np.ndarray, doubts_
     squares = sum(
         (coefficients[nodes] * f).sum(1, keepdims=True) ** 2 for nodes, f in zip(supports, factors, strict=True)
     )
-    factors = [f / (BEND * (1 + squares / BEND**2) ** 0.25) for f in factors]
+    factors = [f / (bend * (1 + squares / bend**2) ** 0.25) for f in factors]
     if doubts_hollows:
         supports.append(centres[np.abs(coefficients[centres]) < 0.6][:, None] + NEIGHBOURS @ strides)
         factors.append(_hollowness(coefficients[supports[-1]]) / HOLLOW)

@@ -1,0 +1,142 @@
+"""A second start, for flat and shallow mirrors, whose hull is a double cone that says nothing about their face.
+
+Their outline is one fixed rim from every side. Its plane fixes the tilt, which reflections cannot, since tilting a
+flat mirror only turns the map. Reflections then choose the face's curvature.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import least_squares, minimize_scalar
+from scipy.spatial import KDTree
+
+from ...formats.sphere import unit
+from ..surface.grid import MARGIN, Surface
+
+SECTORS = 180  # in which the rim's radius is measured
+PLANAR = 0.02  # object radii by which the outlines may miss one flat rim
+CURVATURES = np.linspace(-0.4, 1.0, 15)  # tried first, in rim radii
+THICKNESSES = (0.04, 0.3)  # object radii; the spline cannot hold a thinner plate
+RIM_DOUBT, RIM_DOUBT_PER_SAG = 0.003, 0.5  # object radii
+FACE_CELL, RIM_CELL = 0.2, 0.016  # object radii
+RIM_WIDTH = 1.5 * RIM_CELL  # the rim's fit leaves the face alone further in
+RIM_ALLOWANCE = 0.15 * RIM_CELL  # the spline rounds this much off a corner
+
+
+@dataclass(frozen=True)
+class Plate:
+    centre: np.ndarray
+    axes: np.ndarray  # columns: two in the rim's plane, and its normal, towards the cameras
+    radii: np.ndarray  # of the rim, in each sector
+    thickness: float = 0.0
+    miss: float = 0.0  # by how much the outlines miss the rim
+
+    def local(self, points: np.ndarray) -> np.ndarray:
+        return (points - self.centre) @ self.axes
+
+    def face(self, local: np.ndarray, curvature: float) -> np.ndarray:
+        """About the distance in front of the sphere, or plane, that passes through the rim."""
+        return local[..., 2] * np.sqrt(1 - curvature**2 * np.mean(self.radii**2)) + 0.5 * curvature * (
+            np.square(local).sum(-1) - np.mean(self.radii**2)
+        )
+
+    def reflections(self, origins: np.ndarray, rays: np.ndarray, curvature: float) -> np.ndarray:
+        points, rays = self.local(origins), rays @ self.axes
+        points -= rays * (points[:, 2:] / rays[:, 2:])
+        upright = np.array([0, 0, np.sqrt(1 - curvature**2 * np.mean(self.radii**2))])
+        for _ in range(3):
+            slope = ((upright + curvature * points) * rays).sum(1).clip(max=-0.1)
+            points -= rays * (self.face(points, curvature) / slope)[:, None]
+        normals = unit(upright + curvature * points)
+        return (rays - 2 * (rays * normals).sum(1, keepdims=True) * normals) @ self.axes.T
+
+    def best_curvature(self, misfit: Callable[[float], float]) -> tuple[float, float]:
+        """The curvature with the least misfit, and that misfit."""
+        tried = CURVATURES / (1.05 * self.radii.max())
+        best = int(np.argmin([misfit(curvature) for curvature in tried]))
+        bounds = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
+        found = minimize_scalar(misfit, bounds=bounds, options={"xatol": 2e-3})
+        return float(found.x), float(found.fun)
+
+    def open_face(self, curvature: float) -> Surface:
+        """The face alone, carried on past the rim, so that no crease can bend it while it is aligned."""
+        sag = float(-self.face(np.zeros(3), curvature))
+        low, points = self._grid(min(sag, 0), 1.5 * max(sag, 0), FACE_CELL)
+        return Surface(self.face(self.local(points), curvature).astype(np.float32), low, FACE_CELL)
+
+    def closed(self, face: Surface) -> tuple[Surface, np.ndarray]:
+        """The whole plate under an aligned face, and which of its coefficients shape the rim."""
+        sag = self._sag(face)
+        back = self.thickness + max(-sag, 0)
+        low, points = self._grid(-back, 1.5 * max(sag, 0), RIM_CELL)
+        local, front = self.local(points), face.evaluate(points.reshape(-1, 3))[0].reshape(points.shape[:3])
+        radii = np.hypot(local[..., 0], local[..., 1])
+        wall = 0.7 * (radii - _radius_at(self.radii, np.arctan2(local[..., 1], local[..., 0])))
+        near = (np.abs(wall) < 4 * RIM_CELL) & (np.maximum(front, -back - local[..., 2]) < 6 * RIM_CELL)
+        wall[near] = np.sign(wall[near]) * KDTree(self._rim()).query(local[near][:, :2])[0]
+        behind = -back - local[..., 2]  # steeper inside, or the kink midway would ripple a thin plate's face
+        distances = np.maximum(np.maximum(front, np.minimum(behind, 8 * behind)), wall - RIM_ALLOWANCE)
+        return Surface(distances.astype(np.float32), low, RIM_CELL), wall > -RIM_WIDTH
+
+    def rim_points(self) -> np.ndarray:
+        return self._rim() @ self.axes[:, :2].T + self.centre
+
+    def rim_doubt(self, face: Surface) -> float:
+        """How far the face may stray from the rim. A curved one's reflections know its place better than the rim."""
+        return RIM_DOUBT + RIM_DOUBT_PER_SAG * abs(self._sag(face))
+
+    def _sag(self, face: Surface) -> float:
+        return float(-face.evaluate(self.centre[None])[0][0])
+
+    def _rim(self) -> np.ndarray:
+        angles = np.linspace(-np.pi, np.pi, 8 * SECTORS)
+        return np.stack([np.cos(angles), np.sin(angles)], 1) * _radius_at(self.radii, angles)[:, None]
+
+    def _grid(self, bottom: float, top: float, cell: float) -> tuple[np.ndarray, np.ndarray]:
+        """The first node and all nodes of a grid around the rim, from `bottom` to `top` along its normal."""
+        corners = np.vstack([np.pad(self._rim(), ((0, 0), (0, 1)), constant_values=z) for z in (bottom, top)])
+        corners = corners @ self.axes.T + self.centre
+        low = corners.min(0) - MARGIN * cell
+        counts = np.ceil((corners.max(0) - low) / cell).astype(int) + MARGIN + 1
+        return low, low + cell * np.moveaxis(np.indices(counts), 0, -1)
+
+
+def _radius_at(radii: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    return np.interp(angles, (np.arange(SECTORS) + 0.5) * 2 * np.pi / SECTORS - np.pi, radii, period=2 * np.pi)
+
+
+def find_plate(origins: np.ndarray, rays: np.ndarray) -> Plate | None:
+    """The flat rim that the outline's rays all graze, if there is one."""
+    towards = unit(unit(origins).mean(0))
+    across = np.linalg.svd(towards[None])[2][1:]
+
+    def section(plane: np.ndarray) -> tuple[Plate, np.ndarray, np.ndarray]:
+        """The rim in a plane, by how much each ray misses it, and how far each camera sees round its edge."""
+        normal = unit(towards + plane[:2] @ across)
+        first = unit(np.cross(across[1], normal))
+        plate = Plate(plane[2] * normal, np.column_stack([first, np.cross(normal, first), normal]), np.empty(0))
+        points, directions = plate.local(origins), rays @ plate.axes
+        slopes = directions[:, :2] / directions[:, 2:].clip(max=-0.05)
+        hits = points[:, :2] - slopes * points[:, 2:]
+        angles, radii = np.arctan2(hits[:, 1], hits[:, 0]), np.hypot(*hits.T)
+        overhang = (slopes * hits).sum(1) / radii
+        place = (angles + np.pi) * SECTORS / (2 * np.pi) - 0.5
+        weights, sums = np.where(overhang < 0, 1, 1e-3), np.zeros((2, SECTORS))
+        for sector, share in ((np.floor(place), 1 - place % 1), (np.floor(place) + 1, place % 1)):
+            sums += [np.bincount(sector.astype(int) % SECTORS, weights * share * v, SECTORS) for v in (radii, 1)]
+        known = sums[1] > 0
+        rim = np.interp(np.arange(SECTORS), np.flatnonzero(known), sums[0, known] / sums[1, known], period=SECTORS)
+        return Plate(plate.centre, plate.axes, rim), radii - _radius_at(rim, angles), overhang
+
+    def misses(plane: np.ndarray) -> np.ndarray:
+        _, miss, overhang = section(plane)
+        return miss * np.where(overhang < 0, 1, np.where(miss < 0, 1, 0.1))  # the side wall may widen the outline
+
+    plane = least_squares(misses, np.zeros(3), loss="soft_l1", f_scale=0.003, x_scale=0.1, max_nfev=25).x
+    plate, miss, overhang = section(plane)
+    if np.quantile(np.abs(miss[overhang < 0]), 0.9) > PLANAR:
+        return None
+    side = overhang > 0.15
+    thickness = float(np.clip(np.median(miss[side] / overhang[side]) if side.any() else 0, *THICKNESSES))
+    return Plate(plate.centre, plate.axes, plate.radii, thickness, float(np.median(np.abs(miss))))
