@@ -83,7 +83,7 @@ def compare_view(viewer: Viewer, frame: ListedFrame, background: float) -> Compa
     if min(height, width) < metrics.SMALLEST_SIDE:
         raise PanoLessError(f"{path} is {width} x {height}; scoring needs {metrics.SMALLEST_SIDE} pixels a side.")
     view = viewer(stem_of(frame), frame.camera((width, height)))
-    for array in (view.photo and view.photo.colour, view.normals, true.normals):
+    for array in (view.photo.colour if view.photo else None, view.normals, true.normals):
         if array is not None and array.shape[:2] != (height, width):
             found = f"{array.shape[1]} x {len(array)}"
             raise PanoLessError(f"{path} is {width} x {height}, but a view or normals for it are {found}.")
@@ -118,10 +118,9 @@ def _map_figures(
     if seen is not None and seen.any():
         groups["map_seen"] = metrics.image_figures(*shown, areas * seen, perceptual)
         groups["lighting_seen"] = metrics.lighting_figures(environment, true, seen)
-    if trusted is not None:
-        groups["map_trusted"] = metrics.image_figures(*shown, areas * trusted) if trusted.any() else {}
-        groups["visibility"] = metrics.mask_figures(trusted, seen)
-    return groups
+    if trusted is not None and trusted.any():
+        groups["map_trusted"] = metrics.image_figures(*shown, areas * trusted)
+    return groups | {"visibility": metrics.mask_figures(trusted, seen)}
 
 
 def _view_figures(

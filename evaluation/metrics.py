@@ -89,16 +89,15 @@ def lighting_figures(environment: np.ndarray, truth: np.ndarray, where: np.ndarr
     return figures | {"key_light_degrees": float(angles_between(found, true))}
 
 
-def mask_figures(trusted: np.ndarray, seen: np.ndarray | None) -> Figures:
-    """How much of the sphere a method trusts, and how well that matches what the capture shows."""
-    areas = solid_angles(len(trusted))
-    figures = {"trusted": float(np.average(trusted, weights=areas))}
-    if seen is not None:
-        figures["seen"] = float(np.average(seen, weights=areas))
-        for name, part, whole in (("precision", seen, trusted), ("recall", trusted, seen)):
-            if whole.any():
-                figures[name] = float(np.average(part, weights=areas * whole))
-    return figures
+def mask_figures(trusted: np.ndarray | None, seen: np.ndarray | None) -> Figures:
+    """How much of the sphere a method trusts and the capture shows, and how well the two agree."""
+    sphere = np.True_
+    shares = {"trusted": (trusted, sphere), "seen": (seen, sphere)}
+    return {
+        name: float(np.average(part, weights=solid_angles(len(part)) * whole))
+        for name, (part, whole) in (shares | {"precision": (seen, trusted), "recall": (trusted, seen)}).items()
+        if part is not None and whole is not None and whole.any()
+    }
 
 
 def matching_gain(environment: np.ndarray, truth: np.ndarray, where: np.ndarray) -> np.ndarray:

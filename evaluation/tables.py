@@ -85,5 +85,5 @@ def describe(scores: dict[str, Any]) -> str:
     if "gain" in used:
         facts.append(f"The map was multiplied by {', '.join(f'{gain:.3f}' for gain in used['gain'])}.")
     if used["test_views"]:
-        facts.append(f"{used['test_views']} test views over {used['background']}.")
+        facts.append(f"Test views: {used['test_views']}, over {used['background']}.")
     return "\n\n".join([*parts, " ".join(facts)])

@@ -55,7 +55,7 @@ def _generate(arguments: list[str], listener: Listener) -> None:
             event = Event.from_line(line)
             if event and event.kind == "error":
                 raise PanoLessError(event.text)
-            if event and event.kind in ("progress", "warning"):
+            if event and event.kind in ("progress", "note", "warning"):
                 listener(event)
             last_words.append(line.decode(errors="replace").strip())
         if child.wait():  # before the block's end closes standard input, which would interrupt the child

@@ -82,10 +82,14 @@ def _speed_chart(outcomes: Outcomes) -> Figure | None:
     grid = figure.subplots(1, len(scenes), sharex=True, sharey=True, squeeze=False)[0]
     for (scene, lines), axes in zip(scenes.items(), grid, strict=True):
         axes.set(title=scene, xscale="log", xlabel="seconds")
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter("")
         for line in lines:
             dots = axes.plot(line.values("run", "seconds"), line.values("map_seen", "psnr"), "o", label=line.variant)
             if line.variant == BASELINE and (goal := line.mean("map_seen", "psnr")) is not None:
                 axes.axhline(goal, color=dots[0].get_color(), linestyle="--", linewidth=1)
     grid[0].set_ylabel("PSNR on seen directions (dB)")
+    low, high = np.log10(grid[0].get_xlim())
+    grid[0].set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))  # whole decades, so that both ends have a label
     grid[-1].legend()
     return figure

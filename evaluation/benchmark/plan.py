@@ -22,7 +22,8 @@ class Run:
 
     @property
     def variant(self) -> str:
-        return ", ".join(filter(None, (self.preset, self.ablation, self.jitter and f"jitter {self.jitter:g}")))
+        jitter = f"jitter {self.jitter:g}" if self.jitter else None
+        return ", ".join(filter(None, (self.preset, self.ablation, jitter)))
 
     def __str__(self) -> str:
         return f"{self.scene}, {self.variant}, seed {self.seed}"

@@ -62,7 +62,7 @@ def _run_here(listener: Listener, jobs: Sequence[Job]) -> Iterator[tuple[int, An
     def relay(index: int, event: Event) -> None:
         if event.kind == "progress":
             listener(Event("progress", f"{jobs[index]}: {event.text} {event.fraction:.0%}", index / len(jobs)))
-        elif event.kind == "warning" or event.text.startswith("Resuming"):
+        elif event.kind in ("note", "warning"):
             listener(Event(event.kind, f"{jobs[index]}: {event.text}"))
 
     for index, job in enumerate(jobs):

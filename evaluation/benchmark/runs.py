@@ -77,7 +77,7 @@ class RunJob:
         with install_timer("numba:compile", compiling.append):
             report = reconstruct(capture, folder / RESULT, self.settings, listener).report
         seconds = time.perf_counter() - start - sum(compiling) + report["timings"].get("interrupted", 0)
-        training = {"seconds": seconds, "hardware": f"{device}, {THREADS} threads", "warnings": report["warnings"]}
+        training = {"seconds": seconds, "hardware": f"{device}, threads: {THREADS}", "warnings": report["warnings"]}
         training |= {"source": source, "result": file_digest(folder / RESULT / MANIFEST)}
         scratch = folder / f"{TRAINING}.partial"
         scratch.write_text(json.dumps(training, indent=1), encoding="utf-8")

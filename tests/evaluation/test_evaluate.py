@@ -52,13 +52,15 @@ def test_our_result_is_scored_and_left_alone(result, dataset, scores_of, panoles
     expected = 10 * np.log10(255**2 / np.average(steps, weights=SHARES * (DIRECTIONS[..., 0] > 0)))
     assert scores["map_seen"]["psnr"] == pytest.approx(expected, abs=0.02) and expected > 30
     assert scores["normals"]["mean"] < 1 and scores["views_object"]["psnr"] > 28
-    assert scores["cameras"]["rotation_degrees"] < 0.5
     table = panoless("evaluate", result, dataset, "--test-views", 1)[1]
-    assert f"{scores['map_seen']['psnr']:.2f}" in table and "1 test views" in table and "LPIPS" not in table
+    assert f"{scores['map_seen']['psnr']:.2f}" in table and "Test views: 1," in table and "LPIPS" not in table
 
 
-def test_a_result_in_another_frame_is_warned_of(result, dataset, panoless, tmp_path):
+def test_a_result_in_another_frame_is_warned_of(result, capture, dataset, panoless, tmp_path):
     other = shutil.copytree(dataset, tmp_path / "other")
+    shutil.copy(capture / "transforms.json", other)
+    _, output, complaints = panoless("evaluate", result, other, "--test-views", 0, "--json")
+    assert json.loads(output)["cameras"]["rotation_degrees"] < 0.5 and not complaints
     listing = json.loads((other / "transforms.json").read_text())
     for frame in listing["frames"]:
         frame["transform_matrix"] = np.array(frame["transform_matrix"])[[1, 2, 0, 3]].tolist()

@@ -61,6 +61,7 @@ class Population:
 
     def _record_pull(self, camera: Camera, pose: Tensor, in_view: Tensor) -> None:
         positions = self.surfels.positions
+        assert positions.grad is not None
         depths = (positions - pose[:, 3]) @ pose[:, 2]
         self.pulls[0] += (positions.grad @ pose[:, :2]).norm(dim=1) * depths * (0.5 * camera.width / camera.focal[0])
         self.pulls[1] += in_view
