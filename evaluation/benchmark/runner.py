@@ -50,7 +50,7 @@ def open_runner(scheduler: str | None, listener: Listener) -> Iterator[Runner]:
         raise PanoLessError(f"Cannot reach a Dask scheduler at {scheduler!r}: {Failure.of(error).cause}") from error
     with client:
         threads = client.nthreads()
-        listener(Event("note", f"The cluster has {len(threads)} workers; jobs wait until one is free."))
+        listener(Event("note", f"Workers in the cluster: {len(threads)}. Jobs wait until one is free."))
         if max(threads.values(), default=1) > 1:
             listener(Event("warning", "Jobs that share a worker spoil one another's times; use --nthreads 1."))
         yield partial(_run_on_cluster, client)

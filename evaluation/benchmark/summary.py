@@ -14,6 +14,7 @@ from .runs import Record
 
 PUBLISHED = tomllib.loads(files(__package__).joinpath("published.toml").read_text("utf-8"))
 OTHER_DATA = "published, other data"
+LEAST_EFFECT = 0.1  # dB: the paper's own two runs of Vase differ by this much (Tables 1 and S2)
 STUDY_TITLES = {"ablations": "Ablations", "blur": "Visibility blur", "jitter": "Pose jitter"}
 PUBLISHED_TABLES = {
     "ablations": "Table 3, on its Vase",
@@ -172,7 +173,7 @@ def _study_table(outcomes: Outcomes, study: str) -> str:
         changes = _changes(lines)
         for line in lines:
             change, published = changes.get(line.variant), expected.get(line.variant) if data == "here" else None
-            agrees = ABSENT if change is None or published is None else "yes" if change * published > 0 else "no"
+            agrees = ABSENT if change is None or published is None else _agreement(change, published)
             shown = ABSENT if change is None else f"{change:+.2f}"
             rows.append([line.variant, data, *line.cells(STUDY_COLUMNS), shown, agrees])
     headings = [
@@ -183,6 +184,10 @@ def _study_table(outcomes: Outcomes, study: str) -> str:
         "Same sign as published",
     ]
     return table(headings, rows, labels=2)
+
+
+def _agreement(change: float, published: float) -> str:
+    return "no effect" if abs(change) < LEAST_EFFECT else "yes" if change * published > 0 else "no"
 
 
 def _changes(lines: list[Line]) -> dict[str, float]:

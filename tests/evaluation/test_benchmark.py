@@ -77,7 +77,14 @@ def test_tables_average_seeds_and_set_the_published_figures_apart():
     sooner = [(row["Sooner, seen directions"], row["Sooner, whole image"]) for row in rows_of(page, "How much sooner")]
     assert sooner == [("60.0 times", "not passed"), ("not passed", "300.0 times")]
     changes = [(row["Change (dB)"], row["Same sign as published"]) for row in rows_of(page, "Ablations")]
-    assert changes[:6] == [("-", "-"), ("-3.00", "yes"), ("+0.00", "no"), ("+1.00", "no"), ("-", "-"), ("-4.57", "-")]
+    assert changes[:6] == [
+        ("-", "-"),
+        ("-3.00", "yes"),
+        ("+0.00", "no effect"),
+        ("+1.00", "no"),
+        ("-", "-"),
+        ("-4.57", "-"),
+    ]
 
 
 def test_names_stay_text_and_get_no_published_figures(tmp_path):
