@@ -1,8 +1,10 @@
 """The `panoless` command. Each command imports what it needs when it runs, so help and mistakes answer at once."""
 
 import argparse
+import gc
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from . import console
@@ -18,6 +20,15 @@ from .trainer.settings import ABLATIONS, DEVICES, FILLS, PRESETS, Settings
 Command = Callable[[argparse.Namespace, Listener], object]
 
 
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Torch makes a million objects that live for ever. Searching them for garbage takes over a second in all."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
+
+
 def _reconstruct(arguments: argparse.Namespace, listener: Listener) -> None:
     from .formats.folders import check_replaceable
     from .formats.transforms import find_transforms, read_transforms
@@ -27,7 +38,8 @@ def _reconstruct(arguments: argparse.Namespace, listener: Listener) -> None:
     settings = Settings(**chosen, reflectance=tuple(arguments.reflectance or ()) or MATERIALS[arguments.material])
     read_transforms(find_transforms(arguments.capture))  # the commonest mistakes, before torch takes its time to load
     check_replaceable(arguments.output, "result")
-    from .trainer.reconstruction import reconstruct
+    with _importing():
+        from .trainer.reconstruction import reconstruct
 
     result = reconstruct(arguments.capture, arguments.output, settings, listener, arguments.preview)
     listener(Event("note", f"{result.report['coverage']:.0%} of the sphere was seen well enough to trust."))
@@ -38,7 +50,8 @@ def _render(arguments: argparse.Namespace, listener: Listener) -> None:
     from .formats.result import read_report
 
     read_report(arguments.result)
-    from .trainer.render import render
+    with _importing():
+        from .trainer.render import render
 
     render(arguments.result, arguments.cameras, arguments.output, arguments.device, listener)
     listener(Event("done", str(arguments.output)))

@@ -10,7 +10,7 @@ from .compute.threads import each
 from .surface.grid import MARGIN, Surface, triangle_areas
 
 REACH = 1.5  # object radii; what a narrow arc leaves uncarved beyond this is cut off
-SCOUTING_CELLS = 40  # across the first, rough grid
+SCOUTING_CELLS, SCOUTING_VIEWS = 36, 20  # across the first, rough grid, and carving it
 MAX_VIEWS = 60  # more outlines than this hardly change a coarse hull
 DISSENT = 0.04  # share of the masks that may wrongly leave a point out
 
@@ -19,7 +19,10 @@ def carve(frames: list[Frame], cells_across: float) -> Surface:
     """The hull, on cells of which `cells_across` span a ball with the same area."""
     frames = [frames[index] for index in np.unique(np.linspace(0, len(frames) - 1, MAX_VIEWS).astype(int))]
     outlines = each(_signed_distances, frames)
-    rough = _sampled(frames, outlines, np.full(3, -REACH), np.full(3, REACH), 2 * REACH / SCOUTING_CELLS)
+    some = -(-len(frames) // SCOUTING_VIEWS)
+    rough = _sampled(
+        frames[::some], outlines[::some], np.full(3, -REACH), np.full(3, REACH), 2 * REACH / SCOUTING_CELLS
+    )
     if not (rough.coefficients < 0).any():
         raise PanoLessError("No point lies inside all the masks: the poses or the lens do not belong to these frames.")
     rough = Surface(rough.coefficients - np.float32(rough.cell / 4), rough.origin, rough.cell)  # thin plates survive

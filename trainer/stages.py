@@ -53,7 +53,7 @@ class Preset:
 
 BLURRED, SHARP = ((4, 30_000), (8, 30_000), (16, 50_000)), ((32, 80_000), (64, 120_000))
 PRESETS = {
-    "draft": Preset(schedule.Effort(BLURRED, SHARP[:1], 5, False), 0.04, 0, 2_000_000, 2),
+    "draft": Preset(schedule.Effort(BLURRED, SHARP[:1], 5, False), 0.04, 0, 1_200_000, 2),
     "standard": Preset(schedule.Effort(BLURRED, SHARP, 6, True), 0.015, 90, 26_000_000, 5),
 }
 

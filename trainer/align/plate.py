@@ -15,6 +15,7 @@ from ...formats.sphere import unit
 from ..surface.grid import MARGIN, Surface
 
 SECTORS = 180  # in which the rim's radius is measured
+SCOUTING = 8  # a first try takes one in so many outline points
 PLANAR = 0.02  # object radii by which the outlines may miss one flat rim
 CURVATURES = np.linspace(-0.4, 1.0, 15)  # tried first, in rim radii
 THICKNESSES = (0.04, 0.3)  # object radii; the spline cannot hold a thinner plate
@@ -107,7 +108,11 @@ def _radius_at(radii: np.ndarray, angles: np.ndarray) -> np.ndarray:
 
 
 def find_plate(origins: np.ndarray, rays: np.ndarray) -> Plate | None:
-    """The flat rim that the outline's rays all graze, if there is one."""
+    """The flat rim that the outline's rays all graze, if there is one. A few of them rule most objects out."""
+    return _fit_plate(origins[::SCOUTING], rays[::SCOUTING]) and _fit_plate(origins, rays)
+
+
+def _fit_plate(origins: np.ndarray, rays: np.ndarray) -> Plate | None:
     towards = unit(unit(origins).mean(0))
     across = np.linalg.svd(towards[None])[2][1:]
 
