@@ -13,7 +13,6 @@ from typing import Any
 
 import numpy as np
 import torch
-
 from panoless.trainer.raster import blending, rasterise
 
 SIZE, SURFELS, ROUNDS = 400, 20_000, 3

@@ -42,7 +42,8 @@ def command(dataset: Path, result: Path, preset: str) -> tuple[float, float]:
 
 def scores(result: Path, dataset: Path) -> str:
     found = evaluate(result, dataset)
-    return f"{found['map_seen']['psnr']:6.2f} dB {found['normals']['mean']:6.3f} deg {found['views_object']['psnr']:6.2f} dB"
+    seen, normals, views = found["map_seen"]["psnr"], found["normals"]["mean"], found["views_object"]["psnr"]
+    return f"{seen:6.2f} dB {normals:6.3f} deg {views:6.2f} dB"
 
 
 def stop_after(stage: str, dataset: Path, result: Path) -> None:

@@ -10,9 +10,9 @@ import numpy as np
 from ..formats import result as names
 from ..formats.camera import Camera
 from ..formats.errors import PanoLessError
-from ..formats.photos import Photo, find_image
+from ..formats.photos import Photo, bare, find_image
 from ..formats.transforms import ListedFrame, read_transforms
-from .files import View, bare, find_map, find_normals, read_map, read_view
+from .files import View, find_map, find_normals, read_map, read_view
 
 Viewer = Callable[[str, Camera], View]  # from a test frame's stem and camera
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..formats.colour import from_srgb, to_srgb
 from ..formats.errors import PanoLessError
-from ..formats.photos import SUFFIXES, Photo, find_image, read_photo
+from ..formats.photos import Photo, bare, find_image, read_photo
 
 NORMAL_ENDING = "_normal"
 SHORTEST_ENCODED = 0.1  # a shorter normal in an integer image is mid grey, which stands for none
@@ -20,11 +20,6 @@ class View:
 
     photo: Photo | None
     normals: np.ndarray | None  # (H, W, 3), world; zero where there is none
-
-
-def bare(path: Path) -> Path:
-    """A frame's path without its image extension, if it is listed with one."""
-    return path.with_suffix("") if path.suffix.lower() in SUFFIXES else path
 
 
 def find_map(stem: Path) -> Path | None:

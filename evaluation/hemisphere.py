@@ -11,10 +11,10 @@ from ..formats import dataset as names
 from ..formats.errors import PanoLessError
 from ..formats.events import Event, Listener, ignore
 from ..formats.folders import staged_folder
-from ..formats.photos import SUFFIXES, find_image
+from ..formats.photos import SUFFIXES, find_image, find_mask
 from ..formats.sphere import unit
 from ..formats.transforms import ListedFrame, read_transforms
-from .listings import find_mask, relisted, write_listing
+from .listings import relisted, write_listing
 
 POSE_FILES = ("transforms_train.json", "transforms_val.json", "transforms_test.json", "transforms.json")
 LONGEST_STEP = np.radians(25)  # consecutive cameras that are farther apart are scattered, not on a path

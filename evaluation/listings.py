@@ -4,18 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..formats.photos import find_image
 from ..formats.transforms import ListedFrame
 
 PER_FRAME = ("file_path", "mask_path", "transform_matrix", "source")  # never moved to the head of the file
-
-
-def find_mask(frame: ListedFrame, image: Path) -> Path | None:
-    """The separate mask that the trainer would take for this frame."""
-    root = frame.source.parent
-    if frame.mask_path:
-        return find_image(root / frame.mask_path)
-    return find_image(root / "masks" / image.stem) or find_image(root / "masks" / image.name)
 
 
 def relisted(frame: ListedFrame, **changes: Any) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 
 from .errors import PanoLessError
 from .images import read_exr
-from .transforms import MAX_IMAGE_SIDE
+from .transforms import MAX_IMAGE_SIDE, ListedFrame
 
 SUFFIXES = (".exr", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp")  # in order of preference
 # How each EXIF orientation is stood upright: transpose, then flip rows, then flip columns.
@@ -31,6 +31,19 @@ def find_image(listed: Path) -> Path | None:
     if listed.suffix.lower() in SUFFIXES:
         names.sort(key=lambda name: name.lower() != listed.name.lower())
     return next((path for name in (listed.name, *names) if _is_file(path := listed.parent / name)), None)
+
+
+def bare(path: Path) -> Path:
+    """A frame's path without its image extension, if it is listed with one."""
+    return path.with_suffix("") if path.suffix.lower() in SUFFIXES else path
+
+
+def find_mask(frame: ListedFrame, image: Path) -> Path | None:
+    """A frame's separate mask: its listed mask_path, or else a file of its image's name in masks/."""
+    root = frame.source.parent
+    if frame.mask_path:
+        return find_image(root / frame.mask_path)
+    return find_image(root / "masks" / image.stem) or find_image(root / "masks" / image.name)
 
 
 def read_photo(path: Path) -> Photo:

@@ -15,6 +15,14 @@ from ..formats.lifeline import GRACE_SECONDS
 READ_BYTES = 32_768  # of the log per poll, which bounds a poll's time however much a process prints
 KILL_SECONDS = GRACE_SECONDS + 1  # after a cancel; a process that holds its lifeline is gone by then
 SETTLED_FRACTION = 0.03  # of a step; before this, its pace is too uncertain to tell the time left
+STAGES = {  # the trainer's names for them, in an artist's words
+    "read": "Reading frames",
+    "start": "Finding the outline",
+    "align": "Aligning reflections",
+    "splat": "Learning surface detail",
+    "fuse": "Building the HDRI",
+    "write": "Writing the result",
+}
 
 
 @dataclass(frozen=True)
@@ -137,7 +145,7 @@ class Job:
             if self._step.inspect:
                 self._step.inspect(line)
         elif event.kind == "progress":
-            self.stage = event.text[:1].upper() + event.text[1:]
+            self.stage = STAGES.get(event.text, event.text[:1].upper() + event.text[1:])
             self._advance(event.fraction or 0.0)
         elif event.kind == "preview":
             self.preview, self.previews = Path(event.text), self.previews + 1

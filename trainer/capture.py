@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ import numpy as np
 from ..formats.camera import Camera
 from ..formats.colour import from_srgb
 from ..formats.errors import PanoLessError
-from ..formats.photos import Photo, find_image, read_mask, read_photo
+from ..formats.photos import Photo, find_image, find_mask, read_mask, read_photo
 from ..formats.transforms import ListedFrame, find_transforms, read_transforms
 from .compute.threads import each
 
@@ -143,18 +143,15 @@ def _load_frame(entry: ListedFrame, file: Path) -> tuple[Frame, float | None] | 
 
 
 def _mask(entry: ListedFrame, file: Path, photo: Photo) -> np.ndarray:
-    """From the listed mask_path, else a file of the frame's name in masks/, else the frame's alpha."""
-    root, stem = entry.source.parent, PurePosixPath(file.name).stem
-    if entry.mask_path:
-        found = find_image(root / entry.mask_path)
-        if not found:
-            raise PanoLessError(f"{root / entry.mask_path}, the mask of {entry.file_path!r}, does not exist.")
-    else:
-        found = find_image(root / "masks" / stem) or find_image(root / "masks" / file.name)
+    found = find_mask(entry, file)
+    if entry.mask_path and not found:
+        raise PanoLessError(
+            f"{entry.source.parent / entry.mask_path}, the mask of {entry.file_path!r}, does not exist."
+        )
     if found:
         return read_mask(found, photo.colour.shape[1], photo.colour.shape[0])
     if photo.alpha is None or photo.alpha.min() > 0.5:
-        raise PanoLessError(f"{file} has no mask: give it a transparent background, or add masks/{stem}.png.")
+        raise PanoLessError(f"{file} has no mask: give it a transparent background, or add masks/{file.stem}.png.")
     return photo.alpha
 
 

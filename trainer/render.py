@@ -1,7 +1,7 @@
 """Drawing a reflector under a map."""
 
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ..formats.errors import PanoLessError
 from ..formats.events import Listener, ignore
 from ..formats.folders import staged_folder
 from ..formats.images import write_exr
-from ..formats.photos import SUFFIXES
+from ..formats.photos import bare
 from ..formats.sphere import unit
 from ..formats.transforms import read_transforms
 from . import cubemap
@@ -82,8 +82,7 @@ def render(result: Path, cameras: Path, output: Path, device: str = "auto", list
     """Write `<stem>.exr` and `<stem>_normal.exr` into `output` for each frame of a transforms-style file."""
     views: dict[str, Camera] = {}
     for frame in read_transforms(cameras):
-        path = PurePosixPath(frame.file_path)
-        stem = path.stem if path.suffix.lower() in SUFFIXES else path.name
+        stem = bare(Path(frame.file_path)).name
         if not stem.strip(".") or "\0" in stem or {stem, stem + "_normal", stem.removesuffix("_normal")} & views.keys():
             raise PanoLessError(f"{cameras}: frame {frame.file_path!r} needs a file name of its own.")
         views[stem] = frame.camera()

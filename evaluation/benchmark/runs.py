@@ -13,14 +13,14 @@ from scipy.spatial.transform import Rotation
 from ...formats.colour import to_bytes
 from ...formats.events import Listener
 from ...formats.folders import MANIFEST, file_digest, staged_folder
-from ...formats.photos import find_image
+from ...formats.photos import find_image, find_mask
 from ...formats.sphere import unit
 from ...formats.transforms import find_transforms, read_json, read_transforms
 from ...trainer.settings import Settings
 from ..entries import Entry, read_entry
 from ..evaluate import compare_view, score
 from ..files import resampled
-from ..listings import find_mask, relisted, write_listing
+from ..listings import relisted, write_listing
 from ..protocol import FORMAT_VERSION, Protocol
 from ..truth import Truth, read_truth
 from .datasets import Dataset

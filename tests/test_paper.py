@@ -1,0 +1,85 @@
+"""The published recipe's parts, and that together they learn."""
+
+import json
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from analytic import Scene, pose, read_exr
+from panoless.formats.camera import Camera
+from panoless.trainer import cubemap
+from panoless.trainer.paper import objective
+from panoless.trainer.paper.population import Population, random_surfels
+from panoless.trainer.paper.recipe import Recipe
+from panoless.trainer.reconstruction import reconstruct
+from panoless.trainer.render import render
+from panoless.trainer.settings import Settings
+from skimage.metrics import structural_similarity
+
+
+def test_ssim_is_scikit_images():
+    first, noise = np.random.default_rng(0).random((2, 3, 40, 50), np.float32)
+    second, options = 0.7 * first + 0.3 * noise, {"gaussian_weights": True, "use_sample_covariance": False}
+    expected = structural_similarity(first, second, channel_axis=0, data_range=1, **options)
+    assert objective.ssim(torch.from_numpy(first), torch.from_numpy(second)).item() == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_trained_map_is_looked_up_like_every_other():
+    rng = np.random.default_rng(0)
+    atlas, directions = rng.random(cubemap.shape(4), np.float32), rng.normal(size=(20, 30, 3)).astype(np.float32)
+    strip = torch.from_numpy(atlas).view(30, 5, 4).permute(2, 0, 1)
+    found = objective.look_up(strip, *objective.strip_position(torch.from_numpy(directions).unbind(-1), 4))
+    np.testing.assert_allclose(found.permute(1, 2, 0), cubemap.sample(atlas, directions), atol=1e-4)
+
+
+def test_depth_and_its_normals_lie_on_a_slanted_plane(device):
+    """Although the rasteriser gives only the depths of the surfels' centres."""
+    camera, surfels = Camera.from_angle(pose(0, 50), 48, 48, 0.3), random_surfels(400, np.random.default_rng(0))
+    flat = torch.tensor([[1.0, 0, 0, 0]]).repeat(400, 1)
+    surfels = replace(surfels, positions=surfels.positions * torch.tensor([1, 1, 0]), rotations=flat).to(device)
+    eye, directions = surfels.positions.new_tensor(camera.position), camera.rays()
+    rays = eye.new_tensor(directions / (directions @ camera.axes[:, 2])[..., None]).permute(2, 0, 1)
+    buffers = surfels.rasterised(objective.surfel_features(surfels, eye), camera)
+    depth = objective.surface_depth(buffers, rays, median_share=0)
+    np.testing.assert_allclose(depth.cpu(), (-eye[2] / rays[2]).cpu(), rtol=1e-4)
+    assert objective.depth_normals(depth, rays)[2, 1:-1, 1:-1].min() > 0.9999
+    assert (buffers.depth / buffers.alpha - depth).abs().mean() > 0.01
+
+
+def test_density_control_clones_splits_prunes_resets_and_propagates():
+    rng = np.random.default_rng(0)
+    sizes, opacities = torch.tensor([[0.005, 0.05, 0.005, 0.005, 0.5]]).T, torch.tensor([[0.5, 0.5, 0.5, 0.01, 0.5]]).T
+    surfels = replace(random_surfels(5, rng), log_scales=sizes.log().repeat(1, 2), opacity_logits=opacities.logit())
+    population = Population(surfels, Recipe(), extent=1.0)
+    population.pulls[:] = torch.tensor([[1, 1, 0, 1, 0], [1, 1, 1, 1, 1]])
+    population.densify(rng, prune_large=True)
+    after = population.surfels.to("cpu")
+    np.testing.assert_allclose(after.log_scales[:, 0].exp(), [0.005] * 3 + [0.05 / 1.6] * 2, rtol=1e-5)
+    assert torch.equal(after.positions[:3], surfels.positions[[0, 2, 0]])
+    offsets = after.positions[3:] - surfels.positions[1]
+    assert offsets.norm(dim=1).min() > 1e-3 and (offsets @ after.axes()[3, 2]).abs().max() < 1e-6
+    scales = after.log_scales.clone()
+    population.reset_opacity()
+    assert population.surfels.opacity_logits.sigmoid().max() < 0.011
+    population.propagate_normals()
+    assert population.surfels.opacity_logits.sigmoid().min() > 0.89
+    assert torch.allclose(population.surfels.log_scales, scales + math.log(1.5))
+
+
+def test_steps_scale_the_whole_schedule():
+    half = Recipe().scaled(22_500)
+    assert (half.silhouette_until, half.densify_until, half.reset_every, half.decay_steps) == (1500, 6000, 1500, 15_000)
+    assert half.position_rate(7_500) == pytest.approx(Recipe().position_rate(15_000))
+
+
+def test_training_from_random_points_learns_the_object(tmp_path, device):
+    scene = Scene(size=48)
+    capture, output = scene.write(tmp_path / "in"), tmp_path / "out"
+    result = reconstruct(capture, output, Settings("paper", device, steps=400, points=1500))
+    render(output, output / "cameras.json", tmp_path / "views", device)
+    _, alpha, _ = scene.trace(scene.poses()[3])
+    assert np.abs(read_exr(tmp_path / "views/view_003.exr")[..., 3] - alpha).mean() < 0.06
+    assert 0 < result.report["coverage"] < 1 and not (output / "surface.npz").exists()
+    assert json.loads((output / "report.json").read_text())["settings"]["preset"] == "paper"
