@@ -64,7 +64,14 @@ class Reflector:
             sight = _unsurfaced(camera.rays(centres), unit(_at(buffers.normal, pixels)))
         else:
             hints = np.column_stack([_at(buffers.median_depth[None], pixels) - self._margin, values[:, :3]])
-            sight = look(self.surface, rig_of([camera]), np.zeros(len(pixels), np.int32), centres, hints, pixel_size)
+            sight = look(
+                self.surface,
+                rig_of([camera]),
+                np.zeros(len(pixels), np.int32),
+                centres,
+                np.ascontiguousarray(hints),
+                pixel_size,
+            )
             alpha = (sight.distance > 0).astype(np.float32)
         return Appearance(pixels, sight, alpha, np.ascontiguousarray(values[:, 3:]), self._shiniest)
 

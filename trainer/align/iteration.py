@@ -95,6 +95,7 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
     )
     turns = replace(surface, coefficients=change).evaluate(anchors)[1]
     turn = float(np.median(np.linalg.norm(np.cross(turns, normals), axis=1)))
+    turn = max(turn, abs(poses.zoom - estimate.poses.zoom))  # which turns them by about as much
     if task.region is None:
         surface = surface.moved(change, free)
     else:
