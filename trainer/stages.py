@@ -9,7 +9,7 @@ from .align import schedule
 from .align.iteration import Estimate
 from .capture import Frame, stride_for
 from .compute.threads import each
-from .fuse.fill import filled_smoothly
+from .fuse.fill import filled_smoothly, softened
 from .fuse.radiance import resolved_size, solve_map
 from .fuse.reflections import inside_rim, measure
 from .fuse.trust import judge
@@ -107,7 +107,9 @@ def fuse(
         lambda done, atlas: progress.advance(0.4 + 0.5 * done, atlas),
     )
     trust = judge(views, solution)
-    atlas = filled_smoothly(solution.atlas, trust.reached) if settings.fill in (None, "smooth") else solution.atlas
+    atlas = solution.atlas
+    if settings.fill in (None, "smooth"):
+        atlas = filled_smoothly(softened(atlas, trust.dense), trust.reached)
     return Outcome(frames, reflector, atlas, trust.visibility, trust.clipped, {"disputed_share": trust.disputed})
 
 

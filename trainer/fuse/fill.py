@@ -7,6 +7,7 @@ from .. import cubemap
 
 BLUR_SIZE = 8  # cube face whose texels are about the width of the paper's blur
 FEATHER_SIZE = 32
+SOFTENING = 4  # texels
 
 
 def blurred(atlas: np.ndarray, size: int) -> np.ndarray:
@@ -30,6 +31,11 @@ def filled_smoothly(atlas: np.ndarray, known: np.ndarray) -> np.ndarray:
     tamed = np.minimum(atlas[..., :3], np.float32(np.quantile(seen, 0.98)))
     fill = cubemap.smooth_mean(np.concatenate([tamed * share, share], -1), 1.0)
     return fill + share * (atlas - fill)
+
+
+def softened(atlas: np.ndarray, dense: np.ndarray) -> np.ndarray:
+    """Blur where pixels are too few for the texels, and would show one by one as speckle."""
+    return dense * atlas + (1 - dense) * blurred(atlas, (atlas.shape[1] - 1) // SOFTENING)
 
 
 def filled_by_blur(atlas: np.ndarray, visibility: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from .reflections import Reflections
 SHARP = np.radians(3.2)  # footprint at which a pixel counts half
 ENOUGH = 0.35  # sharp pixels per square degree at which a direction is as likely wrong as right
 TOLERATED_ERROR = 0.12  # root-mean-square disagreement, as (a - b) / (a + b), at which the same is so
+DENSE = 2.0  # pixels to a texel
 DIM = 0.05  # of the usual exposure; a darker frame shows little but highlights
 COARSENING = 8  # of the map; disagreement is judged twice as coarsely again
 SAMPLED = 2_000_000  # pixels are enough to count by
@@ -22,6 +23,7 @@ class Trust:
     """Atlases of the map's size, from 0 to 1 in every channel."""
 
     reached: np.ndarray  # by any pixel at all
+    dense: np.ndarray  # by enough pixels for the map's size
     visibility: np.ndarray
     clipped: np.ndarray  # where the map is only a lower bound
     disputed: float  # share of the sharply seen solid angle that the views disagree about
@@ -40,15 +42,14 @@ def judge(views: list[Reflections], solution: Solution) -> Trust:
         sharp = (1 - _soft_step(view.footprint[some] / np.float32(SHARP), 6)) * solution.reliability[index][some]
         lit = np.float32(min(view.gain / DIM, 1))
         weight = solution.weights[index][some] * lit
-        columns = sharp * lit, np.ones_like(sharp), weight * solution.errors[index][some] ** 2, weight
+        columns = sharp * lit, weight**2, weight * solution.errors[index][some] ** 2, weight
         return view.directions[some], np.stack(columns, 1)
 
     directions, counts = map(np.concatenate, zip(*each(tallies, range(len(views))), strict=True))
     sums = cubemap.scatter(directions, counts, size)
+    counted = np.stack([sums[..., 0], sums[..., 3] ** 2 / (sums[..., 1] + 1e-30)], -1)  # sharp pixels; ones with a say
     densities = (
-        sums[..., :2]
-        * (skip * views[0].stride ** 2)
-        / (cubemap.node_solid_angles(size)[..., None] * np.degrees(1) ** 2)
+        counted * (skip * views[0].stride ** 2) / (cubemap.node_solid_angles(size)[..., None] * np.degrees(1) ** 2)
     )
     errors = cubemap.halved(sums)
     errors = np.sqrt(cubemap.doubled(cubemap.smooth_mean(errors, 1e-3 * float(errors[..., 3].mean()) + 1e-20))[..., 2])
@@ -56,7 +57,9 @@ def judge(views: list[Reflections], solution: Solution) -> Trust:
     area = covered * cubemap.node_solid_angles(size)
     disputed = float((area * (1 - agreed)).sum() / (area.sum() + 1e-12))
     reached = _soft_step(densities[..., 1] / (0.2 * ENOUGH), 2)
-    return Trust(_enlarged(reached, full), _enlarged(covered * agreed, full), _clipped(views, solution), disputed)
+    dense = _soft_step(densities[..., 1] * np.degrees(1.5 / full) ** 2 / DENSE, 4)
+    reached, dense, visibility = (_enlarged(mask, full) for mask in (reached, dense, covered * agreed))
+    return Trust(reached, dense, visibility, _clipped(views, solution), disputed)
 
 
 def _enlarged(values: np.ndarray, size: int) -> np.ndarray:
