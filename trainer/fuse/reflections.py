@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from .. import sight
@@ -39,8 +40,12 @@ class Reflections:
 
 
 def inside_rim(reflector: Reflector, frame: Frame, rim: float) -> Appearance:
-    """The pixels that are further than `rim` from the outline."""
-    return reflector.seen_by(frame.camera, frame.insets > rim, 1 / frame.stride)
+    """The pixels that are further than `rim` from the outline. One beside a reflection of the object counts as
+    such too: part of it may be, and a sliver of bright sky would stain a dark direction."""
+    seen, blocked = reflector.seen_by(frame.camera, frame.insets > rim, 1 / frame.stride), np.zeros_like(frame.mask)
+    blocked.put(seen.pixels, seen.sight.bounce > 0)
+    seen.sight.bounce[cv2.dilate(blocked, np.ones((3, 3), np.uint8)).take(seen.pixels) > 0] = 1
+    return seen
 
 
 @inlined
