@@ -85,6 +85,7 @@ def test_imports_run_one_way(part):
             if isinstance(node, ast.Import):
                 reached |= {alias.name.split(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom) and node.level in (0, depth):
-                reached |= {node.module.split(".")[0]} if node.module else {alias.name for alias in node.names}
+                module = (node.module or "").removeprefix("panoless.")
+                reached |= {module.split(".")[0]} if module else {alias.name for alias in node.names}
     assert reached and reached & {*MAY_IMPORT, "cli", "panoless"} <= MAY_IMPORT[part] | {"formats"}
     assert ("bpy" if part in ("formats", "trainer") else "torch" if part != "evaluation" else "") not in reached

@@ -7,8 +7,8 @@ from ..settings import Settings
 
 RATES = {"opacity_logits": 0.05, "log_scales": 0.005, "rotations": 0.001, "diffuse": 0.001, "map": 0.02}
 # However short the schedule, a surfel gets this long to show its worth: opacity moves only so far in a step.
-LEAST_INTERVALS = {"densify_every": 100, "reset_every": 400, "propagate_every": 400}
-TIMES = ("decay_steps", "silhouette_until", "densify_from", "densify_until", "propagate_from", *LEAST_INTERVALS)
+LEAST_INTERVALS = {"silhouette_until": 1_500, "densify_every": 100, "reset_every": 400, "propagate_every": 400}
+TIMES = ("decay_steps", "densify_from", "densify_until", "propagate_from", *LEAST_INTERVALS)
 # The paper's Table 3. It gives no rate for the roughness, so that is the rate of the surfels' other logit.
 ABLATED: dict[str | None, dict[str, Any]] = {
     None: {},
