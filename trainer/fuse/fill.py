@@ -7,7 +7,7 @@ from .. import cubemap
 
 BLUR_SIZE = 8  # cube face whose texels are about the width of the paper's blur
 FEATHER_SIZE = 32
-SOFTENING = 4  # texels
+SOFTENING = 2  # texels
 
 
 def blurred(atlas: np.ndarray, size: int) -> np.ndarray:

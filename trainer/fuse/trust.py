@@ -12,7 +12,7 @@ from .reflections import Reflections
 SHARP = np.radians(3.2)  # footprint at which a pixel counts half
 ENOUGH = 0.35  # sharp pixels per square degree at which a direction is as likely wrong as right
 TOLERATED_ERROR = 0.12  # root-mean-square disagreement, as (a - b) / (a + b), at which the same is so
-DENSE = 2.0  # pixels to a texel
+DENSE = 1.0  # pixels to a texel
 DIM = 0.05  # of the usual exposure; a darker frame shows little but highlights
 COARSENING = 8  # of the map; disagreement is judged twice as coarsely again
 SAMPLED = 2_000_000  # pixels are enough to count by
