@@ -7,11 +7,10 @@ import numpy as np
 from ..formats.errors import PanoLessError
 from .align import schedule
 from .align.iteration import Estimate
-from .capture import Frame, stride_for
-from .compute.threads import each
+from .capture import Frame
 from .fuse.fill import filled_smoothly, softened
 from .fuse.radiance import resolved_size, solve_map
-from .fuse.reflections import inside_rim, measure
+from .fuse.reflections import measure_frames
 from .fuse.trust import judge
 from .material import Material
 from .paper.checkpoint import Checkpoint
@@ -74,9 +73,8 @@ def ours(frames: list[Frame], settings: Settings, device: str, progress: Progres
     with progress.stage("start"):
         estimate = schedule.start(frames, Material.named(settings.reflectance), preset.align, rng)
     with progress.stage("align"):
-        if not inspect(estimate, ROUGH_SPACING)[
-            -1
-        ].is_matte:  # Align would bend the cameras until shading passed for a map
+        *_, first_verdict = inspect(estimate, ROUGH_SPACING)
+        if not first_verdict.is_matte:  # Align would bend the cameras until shading passed for a map
             estimate = schedule.align(frames, estimate, preset.align, rng, progress.advance)
         reflector, frames, rim, verdict = inspect(estimate, preset.surfel_spacing)
     with progress.stage("splat"):
@@ -94,8 +92,7 @@ def ours(frames: list[Frame], settings: Settings, device: str, progress: Progres
 def fuse(
     frames: list[Frame], reflector: Reflector, rim: float, preset: Preset, settings: Settings, progress: Progress
 ) -> Outcome:
-    stride = stride_for(frames, preset.fused_pixels)
-    views = each(lambda f: measure(inside_rim(reflector, f, rim), f, rim), (frame.thinned(stride) for frame in frames))
+    views = measure_frames(reflector, frames, rim, preset.fused_pixels)
     if sum(len(view.trust) for view in views) < 1000:
         raise PanoLessError(
             "Hardly any pixel reflects the surroundings; check that the masks and poses fit the frames."

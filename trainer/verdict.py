@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from . import cubemap
-from .capture import Frame, stride_for
-from .compute.threads import each
+from .capture import Frame
 from .fuse.patches import reflected_light
 from .fuse.radiance import solve_map, typical_radiance
-from .fuse.reflections import Reflections, inside_rim, measure
+from .fuse.reflections import Reflections, measure_frames
 from .reflector import Reflector
 
 VIEWS, PIXELS, MAP_SIZE = 24, 400_000, 64
@@ -77,8 +76,7 @@ def _shares(reflector: Reflector, frames: list[Frame], rim: float) -> tuple[floa
     usual = np.median([frame.gain for frame in frames])
     lit = [frame for frame in frames if frame.gain >= 0.4 * usual]
     lit = [lit[index] for index in np.unique(np.linspace(0, len(lit) - 1, VIEWS).astype(int))]
-    stride = stride_for(lit, PIXELS)
-    views = each(lambda f: measure(inside_rim(reflector, f, rim), f, rim), (frame.thinned(stride) for frame in lit))
+    views = measure_frames(reflector, lit, rim, PIXELS)
     if min(sum(len(view.trust) for view in views[half::2]) for half in range(2)) < 500:
         return 0, 0
     surfels = reflector.surfels  # errors are relative to the whole pixel, its diffuse part included

@@ -6,8 +6,9 @@ import cv2
 import numpy as np
 
 from .. import sight
-from ..capture import Frame
+from ..capture import Frame, stride_for
 from ..compute.jit import inlined, kernel
+from ..compute.threads import each
 from ..optics import fresnel
 from ..reflector import Appearance, Reflector
 
@@ -96,3 +97,9 @@ def measure(seen: Appearance, frame: Frame, rim: float) -> Reflections:
     table, footprint, trust, piece = (array[:count] for array in arrays)
     ceiling = frame.ceiling / float(frame.exposure.max() * seen.shiniest)
     return Reflections(table, footprint, trust, piece, frame.gain, ceiling, frame.stride)
+
+
+def measure_frames(reflector: Reflector, frames: list[Frame], rim: float, pixels: int) -> list[Reflections]:
+    """The frames' reflections, thinned evenly to at most so many `pixels` in all."""
+    stride = stride_for(frames, pixels)
+    return each(lambda f: measure(inside_rim(reflector, f, rim), f, rim), (frame.thinned(stride) for frame in frames))
