@@ -1,0 +1,1 @@
+"""Video and bare photos to a capture: frames, masks and poses."""
