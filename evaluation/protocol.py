@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..formats.errors import PanoLessError
-from .extras import require
+from ..formats.extras import require
 
 FORMAT_VERSION = 1  # of the scores' JSON
 BACKGROUNDS = {"black": 0.0, "white": 1.0}

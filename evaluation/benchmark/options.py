@@ -6,8 +6,8 @@ from pathlib import Path
 from ...benchmark_gen.options import SCENE_HELP
 from ...benchmark_gen.recipe import SETTINGS, Recipe
 from ...formats.events import Event, Listener
+from ...formats.extras import require
 from ...trainer.settings import DEVICES, PRESETS
-from ..extras import require
 from ..options import chosen
 from .plan import STUDY_SCENES, Plan
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ...formats.errors import PanoLessError
 from ...formats.events import Event, Listener, ignore
-from ..extras import require
+from ...formats.extras import require
 
 CONNECT_SECONDS = 15  # a scheduler that is up answers in far less
 

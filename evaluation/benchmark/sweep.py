@@ -8,8 +8,8 @@ from typing import Any
 
 from ...formats.errors import PanoLessError
 from ...formats.events import Event, Listener, ignore
+from ...formats.extras import require
 from ...formats.folders import staged_folder
-from ..extras import require
 from .datasets import DatasetJob
 from .figures import draw_figures
 from .plan import Plan, is_dataset

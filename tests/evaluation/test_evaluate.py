@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import pytest
 from analytic import Scene, map_directions, read_exr, srgb, write_exr
-from panoless.evaluation import extras
+from panoless.formats import extras
 from PIL import Image
 from scipy.spatial.transform import Rotation
 

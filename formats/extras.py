@@ -2,11 +2,14 @@
 
 from importlib.util import find_spec
 
-from ..formats.errors import PanoLessError
+from .errors import PanoLessError
 
-EXTRAS = {
+EXTRAS = {  # the modules that each one brings
     "benchmark": ("filelock", "matplotlib"),
     "cluster": ("distributed",),
+    "colmap": ("pycolmap",),
+    "colour": ("PyOpenColorIO",),
+    "footage": ("av", "pycolmap", "transformers"),
     "lpips": ("huggingface_hub", "safetensors", "torchmetrics"),
 }
 
