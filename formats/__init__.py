@@ -1,1 +1,1 @@
-"""Conventions and files. Every module but `images`, `photos` and `ply` needs NumPy alone, so Blender can import it."""
+"""Conventions and files. The modules that the add-on imports need NumPy alone; those that read images do not."""

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
+CLIPPED_CODE = 250 / 255  # noise and compression move a clipped value a few codes down from the top
 
 
 def to_srgb(linear: Any) -> Any:
@@ -23,3 +24,8 @@ def from_srgb(encoded: Any) -> Any:
 def to_bytes(linear: np.ndarray) -> np.ndarray:
     """Linear light as 8-bit sRGB."""
     return (255 * to_srgb(linear)).round().astype(np.uint8)
+
+
+def to_fractions(values: np.ndarray) -> np.ndarray:
+    """A file's values as float32, with the top code of an integer type at 1."""
+    return values.astype(np.float32) / np.float32(np.iinfo(values.dtype).max if values.dtype.kind == "u" else 1)

@@ -13,7 +13,9 @@ from .errors import PanoLessError
 
 MAX_IMAGE_SIDE = 16_384
 DISTORTION_KEYS = ("k1", "k2", "p1", "p2", "k3")  # OpenCV's order
-PINHOLE_MODELS = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
+RATIONAL_KEYS = ("k4", "k5", "k6")  # follow those in FULL_OPENCV
+PINHOLE_MODELS = ("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
+LEAST_ANGLE = 1e-9  # radians; keeps the focal length finite
 RIGID_TOLERANCE = 0.01  # poses printed with three decimals pass; a shear or a stretch does not
 
 
@@ -32,41 +34,62 @@ class ListedFrame:
         width, height = image_size or (None, None)
         width, height = round(self._number("w", width)), round(self._number("h", height))
         if not (0 < width <= MAX_IMAGE_SIDE and 0 < height <= MAX_IMAGE_SIDE):
-            raise self._error(f"is {width} x {height} pixels; each side must be 1 to {MAX_IMAGE_SIDE}")
-        if self.lens.get("camera_model", "OPENCV") not in PINHOLE_MODELS or self.lens.get("is_fisheye"):
-            raise self._error("has a fisheye or panoramic lens, which is not supported; undistort the frames first")
-        if "fl_x" in self.lens:
-            focal_x = self._number("fl_x")
-        else:
-            angle = self._number("camera_angle_x")
-            if not 0 < angle < np.pi:
-                raise self._error(f"has camera_angle_x {angle:g}; it must be in radians, between 0 and pi")
-            focal_x = Camera.from_angle(self.to_world, width, height, angle).focal[0]
-        focal = focal_x, self._number("fl_y", focal_x)
+            raise self.error(f"is {width} x {height} pixels; each side must be 1 to {MAX_IMAGE_SIDE}")
+        model = "fisheye" if self.lens.get("is_fisheye") else self.lens.get("camera_model", "OPENCV")
+        if model not in PINHOLE_MODELS:
+            raise self.error(f"has a lens of the kind {model!r}, which is not supported; undistort the frames first")
+        has_x = "fl_x" in self.lens or "camera_angle_x" in self.lens
+        has_y = "fl_y" in self.lens or "camera_angle_y" in self.lens
+        focal_x = self._focal("y", height) if has_y and not has_x else self._focal("x", width)
+        focal = focal_x, self._number("fl_y", focal_x)  # not camera_angle_y, which Blender scripts take from the sensor
         if min(focal) <= 0:
-            raise self._error("has a focal length that is not positive")
+            raise self.error("has a focal length that is not positive")
         centre = self._number("cx", width / 2), self._number("cy", height / 2)
         camera = Camera(self.to_world, width, height, focal, centre)
         if image_size is None:
             return camera
-        if abs(image_size[0] * height - image_size[1] * width) > width + height:
-            raise self._error(f"is listed as {width} x {height}, but its image is {image_size[0]} x {image_size[1]}")
+        if not same_shape(image_size, (width, height)):
+            raise self.error(f"is listed as {width} x {height}, but its image is {image_size[0]} x {image_size[1]}")
         return camera.resized(*image_size)
 
     @property
     def distortion(self) -> np.ndarray:
-        return np.array([self._number(key, 0) for key in DISTORTION_KEYS])
+        is_rational = self.lens.get("camera_model") == "FULL_OPENCV"
+        if not is_rational and self._number("k4", 0):
+            raise self.error("has a k4, which only a FULL_OPENCV lens may have; undistort the frames first")
+        return np.array([self._number(key, 0) for key in DISTORTION_KEYS + RATIONAL_KEYS * is_rational])
+
+    @property
+    def clip_level(self) -> float:
+        """The linear value from which a pixel of a floating-point image may have been clipped."""
+        level = np.inf if self.lens.get("clip_level") is None else self._number("clip_level")
+        if level <= 0:
+            raise self.error("has a clip_level that is not positive")
+        return level
+
+    def _focal(self, axis: str, pixels: int) -> float:
+        if f"fl_{axis}" in self.lens:
+            return self._number(f"fl_{axis}")
+        angle = self._number(f"camera_angle_{axis}")
+        if not LEAST_ANGLE < angle < np.pi:
+            raise self.error(f"has camera_angle_{axis} {angle:g}; it must be in radians, between 0 and pi")
+        return float(0.5 * pixels / np.tan(0.5 * angle))
 
     def _number(self, key: str, default: float | None = None) -> float:
         value = self.lens.get(key, default)
         if value is None:
-            raise self._error(f"has no '{key}'")
-        if not isinstance(value, int | float) or not abs(value) < 1e30:
-            raise self._error(f"has '{key}' = {value!r}, which is not a finite number")
+            raise self.error(f"has no '{key}'")
+        if not isinstance(value, int | float) or isinstance(value, bool) or not abs(value) < 1e30:
+            raise self.error(f"has '{key}' = {value!r}, which is not a finite number")
         return float(value)
 
-    def _error(self, problem: str) -> PanoLessError:
+    def error(self, problem: str) -> PanoLessError:
         return PanoLessError(f"{self.source}: frame {self.file_path!r} {problem}.")
+
+
+def same_shape(size: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """Whether one (width, height) is the other rescaled, but for rounding."""
+    return abs(size[0] * other[1] - size[1] * other[0]) <= max(sum(size), sum(other))
 
 
 def find_transforms(capture: Path) -> Path:
@@ -108,7 +131,7 @@ def read_transforms(path: Path) -> list[ListedFrame]:
         name, mask = entry["file_path"].replace("\\", "/"), entry.get("mask_path")
         if not isinstance(mask, str | None):
             raise PanoLessError(f"{path}: frame {name!r} has a mask_path that is not text.")
-        to_world = _rigid_pose(entry.get("transform_matrix"), f"{path}: frame {name!r}")
+        to_world = rigid_pose(entry.get("transform_matrix"), f"{path}: frame {name!r}")
         inherited = {key: value for key, value in content.items() if not _overridden(key, entry)}
         frames.append(ListedFrame(path, name, mask and mask.replace("\\", "/"), to_world, inherited | entry))
     return frames
@@ -135,7 +158,7 @@ def _lens(camera: Camera) -> dict[str, float]:
     return dict(camera_angle_x=angle, w=camera.width, h=camera.height, fl_x=fl_x, fl_y=fl_y, cx=cx, cy=cy)
 
 
-def _rigid_pose(matrix: Any, where: str) -> np.ndarray:
+def rigid_pose(matrix: Any, where: str) -> np.ndarray:
     """A 3 x 4 or 4 x 4 pose, less any uniform scale (Blender exports a scaled camera's)."""
     try:
         listed = np.array(matrix, float)

@@ -8,19 +8,33 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ..formats.axes import USUAL
 from ..formats.camera import Camera
-from ..formats.colour import from_srgb
+from ..formats.colour import CLIPPED_CODE, from_srgb
 from ..formats.errors import PanoLessError
-from ..formats.photos import Photo, find_image, find_mask, read_mask, read_photo
-from ..formats.transforms import ListedFrame, find_transforms, read_transforms
+from ..formats.events import Listener, ignore
+from ..formats.lens import check_calibration, distortion_map
+from ..formats.photos import Photo, find_mask, read_mask, read_photo
+from ..formats.poses import MIN_VIEWS, find_images, read_poses
+from ..formats.transforms import ListedFrame
 from .compute.threads import each
 
-MIN_VIEWS = 6  # fewer outlines do not bound a shape
-MAX_VIEWS = 5_000
 MIN_OBJECT_PIXELS = 64  # a smaller mask counts as empty
 BORDER = 8  # pixels kept around the mask
 WHOLLY_COVERED = 250  # of 255
-CLIPPED_CODE = 250 / 255  # noise and compression move a clipped value a few codes down from the top
+MOST_BORDER = 0.9  # share of a frame's edge; masks that cover more are inverted
+BACKDROP_SIDE = 256  # texels
+BACKDROP_MARGIN = 3  # texels from the mask, which may be a few pixels too small
+FAINT = 0.03  # coverage that JPEG's ringing in a mask stays below, once averaged over a texel
+FLAT_SHARE, FLAT_FLOOR = 0.03, 0.001  # a background that varies by less, in linear light, is one colour
+
+
+@dataclass(frozen=True, eq=False)
+class Backdrop:
+    """The surroundings as a frame shows them directly. Its camera is the frame's `whole_camera`, resized."""
+
+    colour: np.ndarray  # (h, w, 3), float32: the whole undistorted photograph, in linear light as recorded
+    clear: np.ndarray  # (h, w), bool: wholly background, and well away from the object
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +49,8 @@ class Frame:
     insets: np.ndarray  # (H, W), uint8: pixels to the nearest one that the object does not wholly cover
     exposure: np.ndarray = field(default_factory=lambda: np.ones(3))  # per channel, so also the white balance
     stride: int = 1  # the arrays and the camera hold every so-manyth pixel, which keeps its own small size
+    clip_level: float = np.inf  # of a floating-point `colour`, as in `Photo`
+    backdrop: Backdrop | None = None  # unless the background is transparent or one colour
 
     @property
     def whole_camera(self) -> Camera:
@@ -44,7 +60,7 @@ class Frame:
     @property
     def ceiling(self) -> float:
         """A linear value this high may have been clipped."""
-        return float(from_srgb(np.float32(CLIPPED_CODE))) if self.colour.dtype.kind == "u" else np.inf
+        return float(from_srgb(np.float32(CLIPPED_CODE))) if self.colour.dtype.kind == "u" else self.clip_level
 
     @property
     def gain(self) -> float:
@@ -66,8 +82,7 @@ class Frame:
 
     def linear(self, pixels: np.ndarray | None = None) -> np.ndarray:
         """Linear light as recorded, (H, W, 3), or (N, 3) at flat pixel indices."""
-        colour = self.colour if pixels is None else self.colour.reshape(-1, 3)[pixels]
-        return _decoding_table(colour.dtype).take(colour) if colour.dtype.kind == "u" else colour
+        return _decoded(self.colour if pixels is None else self.colour.reshape(-1, 3)[pixels])
 
 
 @dataclass(frozen=True)
@@ -82,23 +97,21 @@ def stride_for(frames: list[Frame], pixels: float) -> int:
     return int(np.ceil(np.sqrt(sum(np.count_nonzero(frame.insets) for frame in frames) / pixels + 1e-9)))
 
 
+def _decoded(colour: np.ndarray) -> np.ndarray:
+    return _decoding_table(colour.dtype).take(colour) if colour.dtype.kind == "u" else colour
+
+
 @cache
 def _decoding_table(dtype: np.dtype) -> np.ndarray:
     return from_srgb(np.linspace(0, 1, np.iinfo(dtype).max + 1)).astype(np.float32)
 
 
-def load_capture(path: Path) -> Capture:
-    source = find_transforms(path)
-    listed = read_transforms(source)
-    if len(listed) > MAX_VIEWS:
-        raise PanoLessError(f"{source} lists {len(listed)} frames; the limit is {MAX_VIEWS}.")
-    files = [(entry, find_image(source.parent / entry.file_path)) for entry in listed]
+def load_capture(path: Path, colour_space: str | None = None, up: str = USUAL, listener: Listener = ignore) -> Capture:
+    listed = read_poses(path, up, listener)
+    source, files = listed[0].source, list(zip(listed, find_images(listed), strict=True))
     present = [(entry, file) for entry, file in files if file]
     missing = [entry.file_path for entry, file in files if not file]
-    if len(present) < MIN_VIEWS:
-        lacking = f" ({len(missing)} more are listed but missing, such as {missing[0]!r})" if missing else ""
-        raise PanoLessError(f"{source} has {len(present)} frames{lacking}; at least {MIN_VIEWS} are needed.")
-    loaded = each(lambda pair: _load_frame(*pair), present)
+    loaded = each(lambda pair: _load_frame(*pair, colour_space), present)
     usable = [pair for pair in loaded if pair]
     empty = [entry.file_path for (entry, _), pair in zip(present, loaded, strict=True) if not pair]
     if len(usable) < MIN_VIEWS:
@@ -106,7 +119,16 @@ def load_capture(path: Path) -> Capture:
             f"{source}: {len(empty)} of {len(present)} masks are empty, such as that of {empty[0]!r}; "
             f"at least {MIN_VIEWS} frames must show the object."
         )
+    if np.median([_covered_border(frame) for frame, _ in usable]) > MOST_BORDER:
+        raise PanoLessError(
+            f"{source}: the masks cover the frames' edges, so they show no outline. They must be white on the object "
+            "and black around it; COLMAP's own masks are the other way round."
+        )
     return Capture(_with_recorded_exposures(usable), missing, empty)
+
+
+def _covered_border(frame: Frame) -> float:
+    return float(np.mean(np.concatenate([frame.mask[[0, -1]].ravel(), frame.mask[:, [0, -1]].ravel()]) > 127))
 
 
 def _with_recorded_exposures(frames: list[tuple[Frame, float | None]]) -> list[Frame]:
@@ -116,17 +138,24 @@ def _with_recorded_exposures(frames: list[tuple[Frame, float | None]]) -> list[F
     return [replace(frame, exposure=np.full(3, (exposure or usual) / usual)) for frame, exposure in frames]
 
 
-def _load_frame(entry: ListedFrame, file: Path) -> tuple[Frame, float | None] | None:
-    photo = read_photo(file)
+def _load_frame(entry: ListedFrame, file: Path, colour_space: str | None) -> tuple[Frame, float | None] | None:
+    photo = read_photo(file, colour_space)
     height, width = photo.colour.shape[:2]
-    camera, colour, mask = entry.camera((width, height)), photo.colour, _mask(entry, file, photo)
-    if colour.dtype.kind == "f":  # a pixel that is not a number says nothing, but it is no hole in the object
-        broken = ~np.isfinite(colour).all(-1, keepdims=True)
-        colour = np.where(broken, np.float32(0), colour).clip(0)
-        colour = np.where(broken, cv2.medianBlur(colour, 3), colour) if broken.any() else colour
+    camera, separate = entry.camera((width, height)), _separate_mask(entry, file, photo)
+    check_calibration(entry, camera)
+    colour, mask, backdrop = _repaired(photo.colour), _own_mask(file, photo) if separate is None else separate, None
+    if separate is not None:
+        backdrop = _backdrop(entry, camera, colour, mask if photo.alpha is None else np.maximum(mask, 1 - photo.alpha))
     if entry.distortion.any():
-        colour, mask = _undistorted(entry, camera, colour, mask)
-    mask = (255 * mask + 0.5).astype(np.uint8)
+        colour = colour if photo.alpha is None else colour * (photo.alpha > 0)[..., None]  # junk must not bleed in
+        maps = distortion_map(camera, entry.distortion)
+        colour, mask = (_remapped(image, maps) for image in (colour, mask))
+    frame = _cut_out(entry.file_path, camera, colour, (255 * mask + 0.5).astype(np.uint8))
+    clip_level = min(photo.clip_level, entry.clip_level)
+    return frame and (replace(frame, clip_level=clip_level, backdrop=backdrop), photo.exposure)
+
+
+def _cut_out(name: str, camera: Camera, colour: np.ndarray, mask: np.ndarray) -> Frame | None:
     covered = (mask > 127).view(np.uint8)
     if np.count_nonzero(covered) < MIN_OBJECT_PIXELS:
         return None
@@ -136,34 +165,51 @@ def _load_frame(entry: ListedFrame, file: Path) -> tuple[Frame, float | None] | 
         slice(max(left - BORDER, 0), left + across + BORDER),
     )
     colour, mask = colour[rows, columns].copy(), mask[rows, columns].copy()
+    window = columns.start, rows.start, camera.width, camera.height
     camera = camera.cropped(columns.start, rows.start, mask.shape[1], mask.shape[0])
     insets = cv2.distanceTransform((mask >= WHOLLY_COVERED).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_3)
-    window, insets = (columns.start, rows.start, width, height), cv2.convertScaleAbs(insets)
-    return Frame(entry.file_path, camera, window, colour, mask, insets), photo.exposure
+    return Frame(name, camera, window, colour, mask, cv2.convertScaleAbs(insets))
 
 
-def _mask(entry: ListedFrame, file: Path, photo: Photo) -> np.ndarray:
+def _repaired(colour: np.ndarray) -> np.ndarray:
+    """A pixel that is not a number says nothing, but it is no hole in the object."""
+    if colour.dtype.kind != "f":
+        return colour
+    broken = ~np.isfinite(colour).all(-1, keepdims=True)
+    colour = np.where(broken, np.float32(0), colour).clip(0)
+    return np.where(broken, cv2.medianBlur(colour, 3), colour) if broken.any() else colour
+
+
+def _separate_mask(entry: ListedFrame, file: Path, photo: Photo) -> np.ndarray | None:
     found = find_mask(entry, file)
     if entry.mask_path and not found:
         raise PanoLessError(
             f"{entry.source.parent / entry.mask_path}, the mask of {entry.file_path!r}, does not exist."
         )
-    if found:
-        return read_mask(found, photo.colour.shape[1], photo.colour.shape[0])
+    return read_mask(found, photo.colour.shape[1], len(photo.colour), photo.orientation) if found else None
+
+
+def _own_mask(file: Path, photo: Photo) -> np.ndarray:
     if photo.alpha is None or photo.alpha.min() > 0.5:
         raise PanoLessError(f"{file} has no mask: give it a transparent background, or add masks/{file.stem}.png.")
     return photo.alpha
 
 
-def _undistorted(entry: ListedFrame, camera: Camera, *images: np.ndarray) -> list[np.ndarray]:
-    """The images as a pinhole with the same intrinsics would have taken them."""
-    intrinsics = camera.intrinsics - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]  # OpenCV's pixel centres are whole numbers
-    size = camera.width, camera.height
-    x, y = cv2.initUndistortRectifyMap(intrinsics, entry.distortion, np.eye(3), intrinsics, size, cv2.CV_32FC1)
-    stretch = np.concatenate([np.diff(x[::8], axis=1).ravel(), np.diff(y[:, ::8], axis=0).ravel()])
-    if not 0.2 < stretch.min() <= stretch.max() < 3:
-        raise PanoLessError(
-            f"{entry.source}: the lens distortion of {entry.file_path!r} (k1 = {entry.distortion[0]:g}) folds or "
-            "tears the image, so the calibration has diverged; solve the cameras again."
-        )
-    return [cv2.remap(np.ascontiguousarray(i), x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for i in images]
+def _remapped(image: np.ndarray, maps: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+    return cv2.remap(np.ascontiguousarray(image), *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+
+
+def _backdrop(entry: ListedFrame, camera: Camera, colour: np.ndarray, hidden: np.ndarray) -> Backdrop | None:
+    """`hidden` is how much of each pixel is not the surroundings. Shrinking comes first, so undistorting is cheap."""
+    scale = min(BACKDROP_SIDE / max(hidden.shape), 1)
+    size = max(round(camera.width * scale), 1), max(round(camera.height * scale), 1)
+    linear = cv2.LUT(colour, _decoding_table(colour.dtype)) if colour.dtype == np.uint8 else _decoded(colour)
+    small, hidden = (cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in (linear, hidden))
+    clear = cv2.erode((hidden < FAINT).view(np.uint8), np.ones((3, 3), np.uint8), iterations=BACKDROP_MARGIN)
+    if entry.distortion.any():
+        maps = distortion_map(camera.resized(*size), entry.distortion)
+        small, clear = _remapped(small, maps), cv2.remap(255 * clear, *maps, cv2.INTER_LINEAR) // 255  # zero outside
+    if not clear.any():
+        return None
+    low, high = np.quantile(small[clear > 0][::3], [0.02, 0.98], axis=0)
+    return Backdrop(small, clear > 0) if (high - low > FLAT_SHARE * high + FLAT_FLOOR).any() else None

@@ -1,6 +1,7 @@
 """Where the object is, and the working frame in which it fills the unit ball. The axes stay the world's."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,6 +13,7 @@ from .capture import Frame
 from .compute.threads import each
 
 MIN_BASELINE = np.radians(1.0)  # root-mean-square angle between the views below which depth is a guess
+STILL = 1e-9  # of the cameras' coordinates; a metre on a map of the Earth is a hundred times more
 
 
 @dataclass(frozen=True)
@@ -26,23 +28,31 @@ class Placement:
         return camera.posed(camera.axes, camera.position * self.radius + self.centre)
 
 
-def place(frames: list[Frame]) -> tuple[Placement, list[Frame]]:
-    """Meet the rays through the masks' middles. Returns the frames with their cameras in the working frame."""
+def place(frames: list[Frame], source: Path | None = None) -> tuple[Placement, list[Frame]]:
+    """Meet the rays through the masks' middles. Returns the frames with their cameras in the working frame.
+
+    `source` is named in a refusal."""
+    cameras = f"The cameras of {source}" if source else "The cameras"
     rays, spreads = map(np.array, zip(*each(_cone, frames), strict=True))
     positions = np.array([frame.camera.position for frame in frames])
     middle = positions.mean(0)
     across = np.eye(3) - rays[:, :, None] * rays[:, None]
-    if np.linalg.eigvalsh(across.mean(0))[0] < MIN_BASELINE**2 or not np.ptp(positions, axis=0).any():
-        raise PanoLessError("The cameras all see the object from one direction; move around it by 20 degrees or more.")
+    if np.linalg.eigvalsh(across.mean(0))[0] < MIN_BASELINE**2 or _stand_still(positions):
+        raise PanoLessError(f"{cameras} all see the object from one direction; move around it by 20 degrees or more.")
     centre = middle + np.linalg.solve(across.sum(0), np.einsum("nij,nj->i", across, positions - middle))
     distances = np.linalg.norm(centre - positions, axis=1)
     misses = np.arccos((unit(centre - positions) * rays).sum(1).clip(-1, 1))
     if np.median(misses / spreads) > 0.5:
         raise PanoLessError(
-            "The cameras do not look at one common object. Poses must be camera-to-world, looking along -Z with +Y up."
+            f"{cameras} do not look at one common object. Poses must be camera-to-world, looking along -Z with +Y up."
         )
     placement = Placement(centre, float(np.quantile(distances * np.sin(spreads), 0.9)))
     return placement, [replace(frame, camera=placement.to_working(frame.camera)) for frame in frames]
+
+
+def _stand_still(positions: np.ndarray) -> bool:
+    """As on a tripod, but for rounding in the pose file."""
+    return bool(np.ptp(positions, axis=0).max() <= STILL * np.abs(positions).max())
 
 
 def _cone(frame: Frame) -> tuple[np.ndarray, float]:

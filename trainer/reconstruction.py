@@ -7,6 +7,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..formats import result as names
+from ..formats.axes import USUAL
 from ..formats.events import Listener, ignore
 from ..formats.folders import check_replaceable, staged_folder
 from ..formats.sphere import solid_angles
@@ -43,8 +44,8 @@ def reconstruct(
     compiling = on_first_compile(lambda: progress.note("Compiling kernels as they are needed. This happens once."))
     with compiling, threadpool_limits(1, "blas"):  # our own threads call BLAS, and its threads crawl on a busy machine
         with progress.stage("read"):
-            loaded = load_capture(capture)
-            placement, frames = place(loaded.frames)
+            loaded = load_capture(capture, settings.colour_space, settings.up or USUAL, listener)
+            placement, frames = place(loaded.frames, capture)
             _mention_skipped(loaded, progress)
             device = choose_device(settings.device, progress.note)
         if paper:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ..formats.axes import UPS
 from ..formats.errors import PanoLessError
 
 PRESETS = ("draft", "standard", "paper")
@@ -24,6 +25,8 @@ class Settings:
     reflectance: tuple[float, float, float] | None = None  # head on, linear; by default measured, if the frames tell it
     points: int | None = None  # that the paper's recipe starts from; by default as published
     ablation: str | None = None  # of the paper's recipe
+    colour_space: str | None = None  # of the frames, by its OpenColorIO name; by default what each file says
+    up: str | None = None  # of the poses' world; by default +Z, or "cameras" for a COLMAP model
 
     def __post_init__(self) -> None:
         if self.preset != "paper" and (self.points, self.ablation) != (None, None):
@@ -32,6 +35,8 @@ class Settings:
             raise PanoLessError(f"The points must be from {POINTS[0]} to {POINTS[1]}, not {self.points}.")
         if self.ablation not in (*ABLATIONS, None):
             raise PanoLessError(f"The ablation must be one of {', '.join(ABLATIONS)}.")
+        if self.up not in (*UPS, None):
+            raise PanoLessError(f"The up axis must be one of {', '.join(UPS)}.")
         for name, choices in (("preset", PRESETS), ("device", DEVICES), ("fill", (*FILLS, None))):
             if getattr(self, name) not in choices:
                 raise PanoLessError(f"The {name} must be one of {', '.join(filter(None, choices))}.")
