@@ -28,6 +28,13 @@ class Target:
     background: Tensor  # (3, 1, 1)
 
 
+def busy_window(covered: Tensor) -> tuple[slice, slice]:
+    """The rows and columns around all that is `covered`. Elsewhere both images are background, and nothing is lost."""
+    lines = (covered.sum(axis).nonzero()[[0, -1], 0].tolist() for axis in (1, 0))
+    rows, columns = (slice(max(first - SSIM_WINDOW + 1, 0), last + SSIM_WINDOW) for first, last in lines)
+    return rows, columns
+
+
 def surfel_features(surfels: Surfels, eye: Tensor) -> Tensor:
     """(N, 4): the albedo, and the distance from the `eye` to the surfel's plane. Rough surfels add their weight."""
     distances = ((surfels.positions - eye) * surfels.axes()[:, 2]).sum(1, keepdim=True).abs()
@@ -73,9 +80,10 @@ def ssim(first: Tensor, second: Tensor) -> Tensor:
     steps = torch.arange(SSIM_WINDOW, device=first.device) - SSIM_WINDOW // 2
     window = torch.softmax(-0.5 * (steps / SSIM_SIGMA) ** 2, 0)
     moments = torch.cat([first, second, first * first + second * second, first * second])[None]
+    moments = moments.contiguous(memory_format=torch.channels_last)  # convolves three times as fast on a CPU
     for shape in ((1, -1), (-1, 1)):
         moments = F.conv2d(moments, window.view(shape).repeat(moments.shape[1], 1, 1, 1), groups=moments.shape[1])
-    mean, other_mean, squares, product = moments[0].chunk(4)
+    mean, other_mean, squares, product = moments[0].contiguous().chunk(4)
     mean_product, mean_squares = mean * other_mean, mean * mean + other_mean * other_mean
     brightness = (2 * mean_product + 0.01**2) / (mean_squares + 0.01**2)
     return (brightness * (2 * (product - mean_product) + 0.03**2) / (squares - mean_squares + 0.03**2)).mean()
@@ -88,7 +96,8 @@ def loss(buffers: Buffers, strip: Tensor, target: Target, recipe: Recipe, silhou
     inverse_length = 1 / length(blended).clamp(min=1e-4)
     row, column = strip_position(reflect(rays, [part * inverse_length for part in blended]), size)
     weight = buffers.features[4] if recipe.learns_roughness else alpha
-    rendered = buffers.features[:3] + weight * radiance(look_up(strip, row, column)) + (1 - alpha) * target.background
+    shaded = torch.minimum(buffers.features[:3] + weight * radiance(look_up(strip, row, column)), alpha)
+    rendered = shaded + (1 - alpha) * target.background
     photographed = target.image[:3] + (1 - mask) * target.background
     colour = torch.lerp(F.l1_loss(rendered, photographed), 1 - ssim(rendered, photographed), recipe.ssim_share)
     from_depth = depth_normals(surface_depth(buffers, target.rays, recipe.median_share), target.rays)

@@ -14,6 +14,7 @@ from .recipe import Recipe
 
 START_REACH = 1.3  # half the side of the cube of random points, in object radii
 START_OPACITY, START_ALBEDO = 0.1, 0.2
+LEAST_ALBEDO = 1e-6
 RESET_OPACITY = 0.01
 SPLIT_SHRINK = 1.6
 PROPAGATED_OPACITY, PROPAGATED_GROWTH = 0.9, 1.5
@@ -49,15 +50,23 @@ class Population:
         if adapting:
             self._record_pull(camera, pose, in_view)
         self.optimiser.param_groups[0]["lr"] = recipe.position_rate(step) * self.extent
-        self.optimiser.step()
-        self.optimiser.zero_grad()
-        self.surfels.diffuse.clamp_(min=0)
+        self._descend()
         if adapting and step > recipe.densify_from and step % recipe.densify_every == 0:
             self.densify(rng, prune_large=step > recipe.reset_every)
         if adapting and step % recipe.reset_every == 0:
             self.reset_opacity()
         elif adapting and step >= recipe.propagate_from and step % recipe.propagate_every == 0:
             self.propagate_normals()
+
+    def _descend(self) -> None:
+        """The albedo moves by its logarithm. Were it quicker, it would take the highlights before the map did."""
+        albedo = self.surfels.diffuse
+        assert albedo.grad is not None
+        albedo.grad.mul_(albedo.clamp_(min=LEAST_ALBEDO))
+        albedo.log_()
+        self.optimiser.step()
+        self.optimiser.zero_grad()
+        albedo.exp_()
 
     def _record_pull(self, camera: Camera, pose: Tensor, in_view: Tensor) -> None:
         positions = self.surfels.positions

@@ -1,10 +1,13 @@
 """The published settings. Lengths are shares of the cameras' extent, and times are steps."""
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..settings import Settings
 
+PUBLISHED_WIDTH = 800  # pixels
+SMALLEST_MAP = 16
 RATES = {"opacity_logits": 0.05, "log_scales": 0.005, "rotations": 0.001, "diffuse": 0.001, "map": 0.02}
 # However short the schedule, a surfel gets this long to show its worth: opacity moves only so far in a step.
 LEAST_INTERVALS = {"silhouette_until": 1_500, "densify_every": 100, "reset_every": 400, "propagate_every": 400}
@@ -57,6 +60,13 @@ class Recipe:
         times = {name: round(getattr(self, name) * steps / self.steps) for name in TIMES}
         times |= {name: max(times[name], least) for name, least in LEAST_INTERVALS.items()}
         return replace(self, steps=steps, **times)  # type: ignore[arg-type]
+
+    def for_width(self, width: int) -> "Recipe":
+        """Smaller frames keep the published pixels to a texel and to a surfel. With fewer, the map's random start
+        never averages out, and its slopes scatter the normals."""
+        shrink = max(PUBLISHED_WIDTH / width, 1)
+        map_size = max(self.map_size >> round(math.log2(shrink)), SMALLEST_MAP)
+        return replace(self, map_size=map_size, densify_gradient=self.densify_gradient * shrink)
 
     def position_rate(self, step: int) -> float:
         first, last = self.position_rates

@@ -1,6 +1,7 @@
 """The training loop, and the visibility that it accumulates (section 3.6)."""
 
 import json
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
@@ -45,10 +46,10 @@ class Views:
         part[:3], part[3] = np.moveaxis(frame.linear() / frame.exposure, -1, 0).clip(0, 1) * alpha, alpha
         return torch.from_numpy(image).to(self.device)
 
-    def rays(self, view: int) -> Tensor:
+    def rays(self, view: int, rows: slice, columns: slice) -> Tensor:
         camera, (right, down, forward, _) = self.cameras[view], self.poses[view].T[..., None, None]
-        x = (self._pixels(camera.width) - camera.centre[0]) / camera.focal[0]
-        y = (self._pixels(camera.height) - camera.centre[1]) / camera.focal[1]
+        x = (self._pixels(camera.width)[columns] - camera.centre[0]) / camera.focal[0]
+        y = (self._pixels(camera.height)[rows] - camera.centre[1]) / camera.focal[1]
         return (forward + x * right) + y[:, None] * down
 
 
@@ -71,16 +72,19 @@ class Training:
         self.order = np.concatenate([rng.permutation(len(frames)) for _ in epochs]).tolist()
 
     def step(self) -> None:
-        """Learn from one view. Unless the surfels are due to be densified, nothing here waits for the device."""
+        """Learn from one view."""
         step, recipe, views, surfels = self.steps_done + 1, self.recipe, self.views, self.population.surfels
         view = self.order[step]
         camera, pose = views.cameras[view], views.poses[view]
         buffers = surfels.rasterised(objective.surfel_features(surfels, pose[:, 3]), camera)
-        target = objective.Target(views.image(view), views.rays(view), self.backgrounds[step])
+        image = views.image(view)
+        window = objective.busy_window(buffers.alpha.detach() + image[3])
+        buffers, share = buffers.cropped(*window), image[3][window].numel() / image[3].numel()
+        target = objective.Target(image[:, *window], views.rays(view, *window), self.backgrounds[step])
         strip = self.logits.index_select(1, self.owners).view(3, -1, recipe.map_size + 1)
         silhouette = self.silhouette_weights[int(step < recipe.silhouette_until)]
         loss, nodes = objective.loss(buffers, strip, target, recipe, silhouette)
-        loss.backward()
+        (share * loss).backward()
         self.optimiser.step()
         self.optimiser.zero_grad()
         alpha = buffers.alpha.detach().flatten()
@@ -125,8 +129,11 @@ def train(
     frames: list[Frame], recipe: Recipe, device: str, seed: int, progress: Progress, checkpoint: Checkpoint
 ) -> tuple[Surfels, np.ndarray, np.ndarray]:
     """The surfels, the map's atlas, and an atlas of its visibility."""
+    recipe, state = recipe.for_width(frames[0].whole_camera.width), checkpoint.load()
+    if state:
+        recipe = replace(recipe, map_size=math.isqrt(len(state["counts"]) // 6) - 1)
     training = Training(frames, recipe, device, np.random.default_rng(seed))
-    if state := checkpoint.load():
+    if state:
         training.restore(state)
         progress.timings["interrupted"] = round(checkpoint.earlier_seconds, 2)
         progress.note(f"Resuming from step {training.steps_done} of {recipe.steps}.")

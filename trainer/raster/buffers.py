@@ -19,3 +19,7 @@ class Buffers:
     median_depth: Tensor  # (H, W), of the last fragment that is reached by over half the light; not weighted
     distortion: Tensor  # (H, W), the sum over ordered pairs of fragments of both weights times their distance
     in_view: Tensor  # (N,), bool
+
+    def cropped(self, rows: slice, columns: slice) -> "Buffers":
+        images = self.features, self.normal, self.depth, self.alpha, self.median_depth, self.distortion
+        return Buffers(*(image[..., rows, columns] for image in images), in_view=self.in_view)  # type: ignore[misc]
