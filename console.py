@@ -22,7 +22,7 @@ def console(style: str) -> Iterator[Listener]:
         return
     from tqdm import tqdm
 
-    layout = "{desc:7}{percentage:3.0f}% {bar} {elapsed}, {remaining} left"
+    layout = "{desc:9}{percentage:3.0f}% {bar} {elapsed}, {remaining} left"
     bar = tqdm(total=1, bar_format=layout, leave=False, smoothing=0, delay=0.2, disable=style == "none" or None)
 
     def show(event: Event) -> None:

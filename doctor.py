@@ -9,7 +9,14 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-OPTIONAL = ("gsplat", "bpy")
+OPTIONAL = {  # each with the extra that installs it
+    "av": "footage",
+    "transformers": "footage",
+    "pycolmap": "colmap",
+    "opencolorio": "colour",
+    "gsplat": "cuda",
+    "bpy": "blender",
+}
 
 
 def _required() -> list[str]:
@@ -47,5 +54,7 @@ def examine() -> dict[str, Any]:
 def describe(findings: dict[str, Any]) -> str:
     rows = {"Python": f"{findings['python_version']} ({findings['python']})", "Device": findings["device"]}
     for name, version in findings["packages"].items():
-        rows[name] = version or ("not installed (optional)" if name in OPTIONAL else "MISSING")
+        rows[name] = version or (
+            f"not installed (optional: the {OPTIONAL[name]} extra)" if name in OPTIONAL else "MISSING"
+        )
     return "\n".join([*(f"{name:24}{value}" for name, value in rows.items()), *(findings["problems"] or ["Ready."])])

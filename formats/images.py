@@ -7,6 +7,7 @@ import numpy as np
 import OpenEXR
 
 from .errors import PanoLessError
+from .transforms import MAX_IMAGE_SIDE
 
 
 def read_exr(path: Path) -> np.ndarray:
@@ -14,9 +15,20 @@ def read_exr(path: Path) -> np.ndarray:
     if not path.is_file():
         raise PanoLessError(f"{path} does not exist.")
     try:
-        channels = OpenEXR.File(str(path), separate_channels=True).channels()
-    except (RuntimeError, ValueError, IndexError) as error:
+        header = OpenEXR.File(str(path), header_only=True).header()
+        shown, stored = (np.array(header[name], np.int64) for name in ("displayWindow", "dataWindow"))
+        if max(np.ptp(shown, axis=0).max(), np.ptp(stored, axis=0).max()) >= MAX_IMAGE_SIDE:
+            raise PanoLessError(f"{path} is too large; the limit is {MAX_IMAGE_SIDE} pixels a side.")
+        pixels = _colour_channels(OpenEXR.File(str(path), separate_channels=True).channels(), path)
+    except (RuntimeError, ValueError, IndexError, KeyError) as error:
         raise PanoLessError(f"{path} is truncated or is not an EXR image.") from error
+    if (shown == stored).all():
+        return pixels
+    shift = np.column_stack([np.eye(2), stored[0] - shown[0]])  # compositors store less than the frame, or more
+    return cv2.warpAffine(pixels, shift, (shown[1] - shown[0] + 1).tolist(), flags=cv2.INTER_NEAREST)
+
+
+def _colour_channels(channels: dict[str, OpenEXR.Channel], path: Path) -> np.ndarray:
     layer = next((name[:-1] for name in channels if name == "R" or name.endswith(".Combined.R")), "")
     colour = [layer + name for name in "RGB"]
     if not set(colour) <= set(channels):

@@ -20,6 +20,7 @@ MAX_VIEWS = 5_000
 LEAST_PAN = np.radians(3)  # root-mean-square turn about the vertical below which the cameras' edges span no plane
 PAN_OVER_ROLL = 2.0  # and the least ratio of that turn to their wobble
 LEVEL = np.radians(45)  # cameras whose up is farther than this from the world's are worth a remark
+STEADY = np.radians(10)  # mean roll; a hand holds a camera to within half of this
 SOLVER_KEYS = ("colmap_im_id", "aabb_scale")  # mark lenses from COLMAP, which ignores EXIF's orientation
 
 
@@ -52,6 +53,8 @@ def read_poses(path: Path, up: str = USUAL, listener: Listener = ignore) -> list
     if up not in UPS:
         raise PanoLessError(f"The up axis must be one of {', '.join(UPS)}, not {up!r}.")
     to_worlds[:, :3] = (upright(to_worlds) if up == CAMERAS else _to_z(np.array(AXES[up]))) @ to_worlds[:, :3]
+    if up == CAMERAS and np.abs(to_worlds[:, 2, 0]).mean() > np.sin(STEADY):
+        listener(Event("warning", "The cameras were not held level, so the map's up is a guess; name it with --up."))
     return [replace(frame, to_world=to_world) for frame, to_world in zip(frames, to_worlds, strict=True)]
 
 
