@@ -86,7 +86,7 @@ def _read_model(images: Path) -> dict[str, tuple[np.ndarray, dict[str, Any]]]:
         with tempfile.TemporaryDirectory() as folder:
             for name, content in zip(PARTS, parts, strict=False):
                 Path(folder, name + images.suffix).write_bytes(content)
-            pycolmap.logging.minloglevel = pycolmap.logging.Level.FATAL  # the exception says the same
+            pycolmap.logging.minloglevel = int(pycolmap.logging.Level.FATAL)  # the exception says the same
             model = pycolmap.Reconstruction(folder)
         expected = 8 + sum(CAMERA_RECORD + 8 * len(camera.params) for camera in model.cameras.values())
         if is_binary and len(parts[0]) != expected:

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from .errors import PanoLessError
-from .images import read_exr
+from .images import read_exr, stated_clip_level
 from .transforms import MAX_IMAGE_SIDE
 
 # How each EXIF orientation is stood upright: transpose, then flip rows, then flip columns.
@@ -25,13 +25,14 @@ class Header:
     exposure: float | None = None
     profile: bytes | None = None  # ICC
     is_premultiplied: bool = False  # as far as the file says, once it is decoded
+    clip_level: float = np.inf
 
 
 def decode(path: Path) -> tuple[np.ndarray, np.ndarray | None, Header]:
     """RGB and alpha in the file's own type."""
     if path.suffix.lower() == ".exr":
-        pixels = read_exr(path)
-        return pixels[..., :3], pixels[..., 3] if pixels.shape[-1] == 4 else None, Header(is_premultiplied=True)
+        pixels, header = read_exr(path), Header(is_premultiplied=True, clip_level=stated_clip_level(path))
+        return pixels[..., :3], pixels[..., 3] if pixels.shape[-1] == 4 else None, header
     with _opened(path) as image:
         header, is_tiff = _header(image), image.format == "TIFF"
         _check_whole(image)

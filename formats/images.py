@@ -9,6 +9,8 @@ import OpenEXR
 from .errors import PanoLessError
 from .transforms import MAX_IMAGE_SIDE
 
+CLIP_LEVEL = "panoless:clipLevel"  # an EXR attribute: the value from which a pixel may have been clipped
+
 
 def read_exr(path: Path) -> np.ndarray:
     """RGB or RGBA as stored (linear, premultiplied). A file with one colour channel comes back grey."""
@@ -39,10 +41,17 @@ def _colour_channels(channels: dict[str, OpenEXR.Channel], path: Path) -> np.nda
     return np.stack([channels[name].pixels for name in names], -1).astype(np.float32)
 
 
-def write_exr(path: Path, image: np.ndarray) -> None:
+def stated_clip_level(path: Path) -> float:
+    """What `write_exr` was told of a file that `read_exr` can read."""
+    level = OpenEXR.File(str(path), header_only=True).header().get(CLIP_LEVEL)
+    return level if isinstance(level, float) and level > 0 else np.inf
+
+
+def write_exr(path: Path, image: np.ndarray, clip_level: float = np.inf) -> None:
     """32-bit RGB or RGBA. A (height, width) array is written grey, in all three channels."""
     image = np.dstack([image] * 3) if image.ndim == 2 else image
     header = {"compression": OpenEXR.ZIP_COMPRESSION, "type": OpenEXR.scanlineimage}
+    header |= {CLIP_LEVEL: clip_level} if np.isfinite(clip_level) else {}
     try:
         OpenEXR.File(header, {"RGBA"[: image.shape[-1]]: np.ascontiguousarray(image, np.float32)}).write(str(path))
     except RuntimeError as error:

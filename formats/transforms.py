@@ -79,6 +79,8 @@ class ListedFrame:
         value = self.lens.get(key, default)
         if value is None:
             raise self.error(f"has no '{key}'")
+        if isinstance(value, str):
+            raise self.error(f"has '{key}' = {value!r}, which is text; write a number, without quotes")
         if not isinstance(value, int | float) or isinstance(value, bool) or not abs(value) < 1e30:
             raise self.error(f"has '{key}' = {value!r}, which is not a finite number")
         return float(value)

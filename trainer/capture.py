@@ -152,7 +152,7 @@ def _load_frame(entry: ListedFrame, file: Path, colour_space: str | None) -> tup
         colour, mask = (_remapped(image, maps) for image in (colour, mask))
     frame = _cut_out(entry.file_path, camera, colour, (255 * mask + 0.5).astype(np.uint8))
     clip_level = min(photo.clip_level, entry.clip_level)
-    return frame and (replace(frame, clip_level=clip_level, backdrop=backdrop), photo.exposure)
+    return (replace(frame, clip_level=clip_level, backdrop=backdrop), photo.exposure) if frame else None
 
 
 def _cut_out(name: str, camera: Camera, colour: np.ndarray, mask: np.ndarray) -> Frame | None:
