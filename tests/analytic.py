@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 ANGLE = 0.6
 SHAPE = Rotation.from_rotvec([0.3, -0.5, 0.2]).as_matrix() @ np.diag([0.62, 0.75, 0.85])  # of the unit ball
 TILT = Rotation.from_rotvec([0.2, -0.15, 0.12]).as_matrix()  # of the flat mirror, from facing +X
+RECTANGLE = np.array([0.5, 0.75])  # its half sides
 SUN = np.array([0.6, -0.48, 0.64])
 
 
@@ -63,11 +64,27 @@ def hit_ellipsoid(eye, rays):
     return hit, points, normalised(points @ inverse)
 
 
-def hit_rectangle(eye, rays):
+def hit_rectangle(eye, rays, curvature=0.0):
+    """A rectangular piece of a plane or sphere."""
     origin, local = eye @ TILT, rays @ TILT
-    points = origin - local * (origin[0] / local[..., :1])
-    hit = (np.abs(points[..., 1:]) < [0.5, 0.75]).all(-1)
-    return hit, points[hit], np.tile(TILT[:, 0], (hit.sum(), 1))
+    b, c = local[..., 0] + curvature * local @ origin, 2 * origin[0] + curvature * origin @ origin
+    with np.errstate(invalid="ignore"):
+        points = origin + local * (c / (np.sqrt(b * b - curvature * c) - b))[..., None]
+    hit = (np.abs(points[..., 1:]) < RECTANGLE).all(-1)
+    return hit, points[hit], (np.array([1, 0, 0]) + curvature * points[hit]) @ TILT.T
+
+
+def hit_box(points, rays, half_width):
+    """The direction from the origin in which each ray leaves a cube."""
+    reach = ((half_width * np.sign(rays) - points) / rays).min(-1, keepdims=True)
+    return normalised(points + reach * rays)
+
+
+def hit_photographer(points, rays, eye):
+    """Which rays pass an upright body that holds the camera."""
+    ahead = ((eye - points)[:, :2] * rays[:, :2]).sum(-1) / (rays[:, :2] ** 2).sum(-1)
+    nearest = points + ahead[:, None] * rays - eye
+    return (ahead > 0) & (np.hypot(nearest[:, 0], nearest[:, 1]) < 0.6) & (np.abs(nearest[:, 2] + 1) < 1.5)
 
 
 @dataclass(frozen=True)
@@ -82,6 +99,12 @@ class Scene:
     matte: bool = False
     paint: bool = False  # a clear coat over dark red
     flat: bool = False  # a tilted rectangular mirror in place of the ellipsoid
+    curvature: float = 0.0  # of that mirror
+    border: float = 0.0  # the width of its matte frame
+    room: float = 0.0  # half the width of a box that carries the world; 0 leaves it infinitely far
+    backdrop: str = ""  # frames show the "world" or a "painted" one, and have masks beside them
+    photographer: bool = False
+    tint: tuple = (1.0, 1.0, 1.0)
     ink: bool = False  # a matte red band
     jitter: float = 0.0  # degrees by which the listed poses are turned
     zoom: float = 1.0  # factor on the listed focal length
@@ -95,6 +118,9 @@ class Scene:
         waves = np.sin(np.float32(directions @ frequencies.T + rng.uniform(0, 6, 14)))
         pattern = 0.17 * np.exp(waves @ (rng.normal(0, 0.07, (14, 3)) + 0.16))
         return pattern + self.sun * np.exp((directions @ SUN - 1) / 0.03**2)[..., None]
+
+    def light(self, points, rays):
+        return self.world(hit_box(points, rays, self.room) if self.room else rays)
 
     def poses(self):
         arc = np.linspace(-self.span, self.span, self.views // 2)
@@ -110,17 +136,30 @@ class Scene:
         steps = ((np.arange(fine * self.size) + 0.5) * 2 / (fine * self.size) - 1) * np.tan(ANGLE / 2)
         x, y = np.meshgrid(steps, -steps)
         rays = normalised(np.stack([x, y, -np.ones_like(x)], -1) @ to_world[:3, :3].T)
-        hit, points, normals = (hit_rectangle if self.flat else hit_ellipsoid)(to_world[:3, 3], rays)
+        eye = to_world[:3, 3]
+        hit, points, normals = hit_rectangle(eye, rays, self.curvature) if self.flat else hit_ellipsoid(eye, rays)
         cosines = -(rays[hit] * normals).sum(-1, keepdims=True)
-        colours = self.world(rays[hit] + 2 * cosines * normals)
+        origins, reflected = points @ (TILT if self.flat else SHAPE).T, rays[hit] + 2 * cosines * normals
+        colours = self.light(origins, reflected)
+        if self.photographer:
+            colours[hit_photographer(origins, reflected, eye)] = [0.02, 0.02, 0.04]
+        colours *= self.tint + (1 - np.array(self.tint)) * (1 - cosines) ** 5
         shading = 0.25 + 0.2 * normals @ SUN[:, None]
         colours = glass(cosines) * colours + shading * [0.04, 0.004, 0.004] if self.paint else colours
         colours = shading * [1, 0.9, 0.8] if self.matte else colours
         colours = np.where(self.ink & (np.abs(points[:, 2:] - 0.2) < 0.15), shading * [1.5, 0.1, 0.1], colours)
+        if self.border:
+            colours[(np.abs(points[:, 1:]) > RECTANGLE - self.border).any(-1)] = [0.25, 0.12, 0.05]
         image = np.zeros((*hit.shape, 7))
         image[hit] = np.column_stack([colours, np.ones(len(colours)), normals])
+        if self.backdrop:
+            image[~hit, :3] = self.light(eye, rays[~hit]) if self.backdrop == "world" else self.world(-rays[~hit])
         image = image.reshape(self.size, fine, self.size, fine, 7).mean((1, 3))
-        return image[..., :3] / image[..., 3:4].clip(1e-9), image[..., 3], normalised(image[..., 4:] + 1e-12)
+        return (
+            image[..., :3] / (1 if self.backdrop else image[..., 3:4].clip(1e-9)),
+            image[..., 3],
+            normalised(image[..., 4:] + 1e-12),
+        )
 
     def write(self, folder):
         (folder / "images").mkdir(parents=True)
@@ -133,6 +172,10 @@ class Scene:
                 exif[ExifTags.IFD.Exif] = {ExifTags.Base.ExposureTime: float(gain[1]) / 2}
             if self.hdr:
                 write_exr(folder / name, np.dstack([gain * colour * alpha[..., None], alpha]))
+            elif self.backdrop:
+                (folder / "masks").mkdir(exist_ok=True)
+                for place, values in ((name, srgb(gain * colour)), (name.replace("images", "masks"), alpha)):
+                    Image.fromarray(np.uint8(255 * values + 0.5)).save(folder / place, exif=exif)
             else:
                 Image.fromarray(np.uint8(255 * np.dstack([srgb(gain * colour), alpha]) + 0.5)).save(
                     folder / name, exif=exif

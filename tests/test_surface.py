@@ -1,6 +1,7 @@
 """The spline against an exact ellipsoid, and Align's Jacobians against finite differences."""
 
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,10 +9,11 @@ from analytic import ANGLE, SHAPE, Scene, normalised, pose
 from panoless.formats.camera import Camera
 from panoless.trainer import cubemap
 from panoless.trainer.align.poses import Poses
-from panoless.trainer.align.rows import Rows, outline_rows, reflection_rows
+from panoless.trainer.align.rows import NEARNESS, Rows, outline_rows, reflection_rows
 from panoless.trainer.align.skyline import PANEL, Skyline
 from panoless.trainer.sight import look, pixel_centres, rig_of
 from panoless.trainer.surface.grid import Surface
+from panoless.trainer.walls import FAR
 from scipy import ndimage
 
 CELL, CAMERA = 0.1, Camera.from_angle(pose(20, 10), 128, 128, ANGLE)
@@ -25,8 +27,9 @@ def spline_of(values):
 ELLIPSOID = spline_of(0.6 * (np.linalg.norm(POINTS @ np.linalg.inv(SHAPE).T, axis=-1) - 1))
 
 
-def sight_of(surface, camera, pixels):
-    return look(surface, rig_of([camera]), np.zeros(len(pixels), np.int32), pixels.astype(np.float32))
+def sight_of(surface, camera, pixels, nearness=0.0):
+    views, walls = np.zeros(len(pixels), np.int32), FAR + np.float32(nearness)
+    return look(surface, rig_of([camera]), views, pixels.astype(np.float32), walls=walls)
 
 
 @pytest.mark.parametrize("surface", [ELLIPSOID, ELLIPSOID.subdivided(), ELLIPSOID.subdivided().subdivided()])
@@ -57,17 +60,25 @@ def test_reflections_between_two_balls_do_not_escape():
     assert blocked.sum() > 50 and (blocked == ~sight.escapes)[np.abs(miss - 0.4) > 0.02].all()
 
 
-@pytest.mark.parametrize("kind", ["reflection", "outline"])
-@pytest.mark.parametrize("moving", ["shape", *range(7)])
+def test_reflections_end_on_near_walls_and_spread_as_their_neighbours_do():
+    pixels = np.random.default_rng(0).uniform(40, 88, (200, 2))
+    far, near = (sight_of(ELLIPSOID, CAMERA, pixels, nearness) for nearness in (0, 0.25))
+    np.testing.assert_allclose(normalised(4 * near.reflected - near.point), far.reflected, atol=1e-5)
+    ahead, behind = (sight_of(ELLIPSOID, CAMERA, np.add(pixels, [dx, 0]), 0.25).reflected for dx in (0.5, -0.5))
+    np.testing.assert_allclose(near.patch[:, 3:6], ahead - behind, atol=3e-4)
+
+
+@pytest.mark.parametrize(
+    ("kind", "moving"), [*product(["reflection", "outline"], ["shape", *range(7)]), ("reflection", NEARNESS)]
+)
 def test_jacobians_match_finite_differences(kind, moving):
     rng, rig, rows = np.random.default_rng(0), rig_of([CAMERA]), Rows.blank(200)
     atlas = (cubemap.node_directions(64) @ rng.normal(size=(3, 1))).repeat(4, -1).astype(np.float32)
     if kind == "reflection":
         pixels = rng.uniform(38, 90, (200, 2)).astype(np.float32)
         distances, slopes = sight_of(ELLIPSOID, CAMERA, pixels).distance.copy(), np.empty((200, 3), np.float32)
-        reflection_rows(
-            0, 200, ELLIPSOID.field, rig, pixels, distances, np.ones(200, np.float32), atlas, rows.jacobian, slopes
-        )
+        walls, scales = FAR + np.float32(0.2), np.ones(200, np.float32)
+        reflection_rows(0, 200, ELLIPSOID.field, walls, rig, pixels, distances, scales, atlas, rows.jacobian, slopes)
     else:
         alpha = Scene().trace(CAMERA.to_world)[1]
         pixels = pixel_centres(np.resize(np.flatnonzero((alpha > 0.1) & (alpha < 0.9)), 200), 128)
@@ -79,7 +90,9 @@ def test_jacobians_match_finite_differences(kind, moving):
         surface = replace(ELLIPSOID, coefficients=ELLIPSOID.coefficients + np.float32(amount) * shape)
         (moved,) = Poses([CAMERA], amount * camera[None, :6], amount * camera[6]).cameras()
         if kind == "reflection":
-            return cubemap.sample(atlas, sight_of(surface, moved, pixels).reflected)[:, 3]
+            return cubemap.sample(atlas, sight_of(surface, moved, pixels, 0.2 + amount * camera[NEARNESS]).reflected)[
+                :, 3
+            ]
         scratch = Rows.blank(200)
         outline_rows(0, 200, surface.field, rig_of([moved]), pixels, scratch.jacobian, scratch.residual)
         return -scratch.residual

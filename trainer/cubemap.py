@@ -178,6 +178,11 @@ def doubled(atlas: np.ndarray) -> np.ndarray:
     return finer
 
 
+def enlarged(atlas: np.ndarray, size: int) -> np.ndarray:
+    """The same function, doubled until it has at least that size."""
+    return atlas if atlas.shape[1] > size else enlarged(doubled(atlas), size)
+
+
 def halved(sums: np.ndarray) -> np.ndarray:
     """Welded sums as if they had been scattered at half the size: the transpose of `doubled`."""
     size = sums.shape[1] - 1

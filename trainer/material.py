@@ -35,7 +35,7 @@ def _harmonics(normals: np.ndarray) -> np.ndarray:
 @dataclass(frozen=True)
 class Material:
     reflectance: np.ndarray  # (3,)
-    source: str  # of the reflectance: "given", "measured" or "assumed"
+    source: str  # of the reflectance: "given", "measured", "backdrop" or "assumed"
     shading: np.ndarray = field(default_factory=lambda: np.zeros((9, 3), np.float32))
 
     @classmethod

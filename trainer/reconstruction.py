@@ -76,11 +76,16 @@ def _assemble(
     masks = np.stack([outcome.visibility[..., 0], outcome.clipped[..., 0]] * 2, -1)
     visibility, clipped = np.moveaxis(cubemap.to_equirect(masks, height)[..., :2].clip(0, 1), -1, 0)
     trusted = solid_angles(height) * (visibility > 0.5) / (4 * np.pi)
+    nearness = float(np.median(outcome.reflector.walls))
     report = {
         "format_version": names.FORMAT_VERSION,
         "settings": asdict(settings) | {"device": device, "map_height": height},
         "frames": {"used": len(capture.frames), "missing": capture.missing, "empty": capture.empty},
         "object": {"centre": placement.centre.tolist(), "radius": placement.radius},
+        "surroundings": {
+            "distance": placement.radius / nearness if nearness > 0 else None,
+            "backdrop": outcome.has_backdrop,
+        },
         "coverage": float(trusted.sum()),
         "clipped": float((trusted * clipped).sum()),
         "material": {

@@ -1,6 +1,6 @@
 """The reconstructed object, and what a camera sees of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from .raster import Buffers
 from .sight import COLUMNS, Sight, look, pixel_centres, rig_of
 from .surface.grid import Surface
 from .surfels import Surfels
+from .walls import FAR
 
 MIN_ALPHA = 0.02  # less than this is not the object
 SEARCH_MARGIN = 4.0  # surfel deviations in front of the median surfel's centre from which a ray seeks the surface
@@ -45,10 +46,11 @@ class Reflector:
 
     surfels: Surfels
     surface: Surface | None
+    walls: np.ndarray = field(default_factory=FAR.copy)  # always in the working frame
 
     def transformed(self, scale: float, shift: np.ndarray) -> "Reflector":
         surface = self.surface and self.surface.transformed(scale, shift)
-        return Reflector(self.surfels.transformed(scale, shift), surface)
+        return Reflector(self.surfels.transformed(scale, shift), surface, self.walls)
 
     def seen_by(self, camera: Camera, wanted: np.ndarray | None = None, pixel_size: float = 1.0) -> Appearance:
         """Rasterise the surfels, and shade the pixels that they cover, of those in the (H, W) mask `wanted`.
@@ -71,6 +73,7 @@ class Reflector:
                 centres,
                 np.ascontiguousarray(hints),
                 pixel_size,
+                self.walls,
             )
             alpha = (sight.distance > 0).astype(np.float32)
         return Appearance(pixels, sight, alpha, np.ascontiguousarray(values[:, 3:]), self._shiniest)

@@ -24,6 +24,7 @@ from .progress import Progress
 from .reflector import Reflector
 from .result import read_scene
 from .surface.spline import MISS, Field, trace_reflection, value_and_gradient
+from .walls import redirected
 
 MOST_BOUNCES = 5
 SUPERSAMPLING = 2  # along each axis
@@ -32,7 +33,8 @@ BAND_PIXELS = 1 << 20  # drawn at a time, which bounds the memory for any size o
 
 @kernel
 def _follow(start: int, stop: int, field: Field, paths: np.ndarray, cosines: np.ndarray) -> None:
-    """Bounce (point, normal, reflected ray) rows on until they leave the object, noting each bounce's cosine."""
+    """Bounce (point, normal, reflected ray) rows on until they leave the object, noting each bounce's cosine.
+    Each row then ends with the last point and ray."""
     for row in range(start, stop):
         point, normal, ray = vector_at(paths, row, 0), vector_at(paths, row, 3), vector_at(paths, row, 6)
         for bounce in range(cosines.shape[1]):
@@ -42,6 +44,7 @@ def _follow(start: int, stop: int, field: Field, paths: np.ndarray, cosines: np.
             point = along(point, ray, distance)
             normal = normalised(value_and_gradient(field, point)[1])
             cosines[row, bounce], ray = abs(dot(ray, normal)), reflect(ray, normal)
+        put_vector(paths, row, 3, point)
         put_vector(paths, row, 6, ray)
 
 
@@ -57,7 +60,7 @@ def _samples(reflector: Reflector, camera: Camera, atlas: np.ndarray) -> np.ndar
         paths = np.column_stack([sight.point[again], sight.normal[again], sight.reflected[again]])
         cosines = np.zeros((len(again), MOST_BOUNCES))  # grazing reflects everything, so 0 is no bounce
         spread(_follow, len(again), reflector.surface.field, paths, cosines)
-        sight.reflected[again] = paths[:, 6:]
+        sight.reflected[again] = redirected(reflector.walls, paths[:, 3:])
         mirroring[again] *= fresnel(seen.reflectance[again, None], cosines[..., None]).prod(1)
     colour = mirroring * reflected_light(atlas, sight.patch) + seen.diffuse
     image = np.zeros((camera.height * camera.width, 7), np.float32)

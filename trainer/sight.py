@@ -11,6 +11,7 @@ from .compute.vectors import Vector, along, dot, length, normalised, put_vector,
 from .optics import reflect
 from .surface.grid import Surface
 from .surface.spline import MISS, Field, hessian, reflection_step, trace, trace_reflection, value_and_gradient
+from .walls import FAR, map_direction, nearness_along
 
 # Columns of `Sight.table`.
 DISTANCE, COSINE, BOUNCE, FOOTPRINT = range(4)
@@ -55,6 +56,7 @@ class Sight:
 
     @property
     def reflected(self) -> np.ndarray:
+        """Where the reflected ray ends in the map; or, if it meets the object again, the ray itself."""
         return self.table[:, REFLECTED : REFLECTED + 3]
 
     @property
@@ -85,6 +87,7 @@ def _look(
     start: int,
     stop: int,
     field: Field,
+    walls: np.ndarray,
     rig: np.ndarray,
     views: np.ndarray,
     pixels: np.ndarray,
@@ -107,11 +110,16 @@ def _look(
         table[row, BOUNCE] = trace_reflection(field, point, normal, reflected)
         put_vector(table, row, POINT, point)
         put_vector(table, row, NORMAL, normal)
-        put_vector(table, row, REFLECTED, reflected)
+        nearness = nearness_along(walls, point, reflected) if table[row, BOUNCE] < 0 else 0.0
+        direction = map_direction(point, reflected, nearness) if nearness else reflected
+        put_vector(table, row, REFLECTED, direction)
         for axis in range(2):
             sideways = vector_at(rig, view, 3 * axis)
             ray_step = scaled(along(sideways, ray, -dot(sideways, ray)), pixel_size * ahead / rig[view, 12 + axis])
-            step = reflection_step(curvature, gradient, ray, distance, ray_step)
+            slide, step = reflection_step(curvature, gradient, ray, distance, ray_step)
+            if nearness:
+                step = along(scaled(step, dot(along(direction, point, -nearness), reflected)), slide, nearness)
+                step = along(step, reflected, -dot(step, direction) / dot(reflected, direction))
             put_vector(table, row, STEP_X + 3 * axis, step)
             table[row, FOOTPRINT] = max(table[row, FOOTPRINT], length(step))
 
@@ -123,10 +131,11 @@ def look(
     pixels: np.ndarray,  # (N, 2), float32 columns and rows
     hints: np.ndarray | None = None,  # (N, 4), float32: a depth to search from, and a correction to the normal
     pixel_size: float = 1.0,  # for the footprints
+    walls: np.ndarray = FAR,
 ) -> Sight:
     table = np.zeros((len(pixels), COLUMNS), np.float32)
     hints = np.zeros((len(pixels), 4), np.float32) if hints is None else hints
-    spread(_look, len(pixels), surface.field, rig, views, pixels, hints, pixel_size, table)
+    spread(_look, len(pixels), surface.field, walls, rig, views, pixels, hints, pixel_size, table)
     return Sight(table)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 from ..formats.errors import PanoLessError
 from .align import schedule
 from .align.iteration import Estimate
+from .backdrop.tint import match_backdrop
+from .backdrop.view import DirectView, completed, view_backdrop
 from .capture import Frame
 from .fuse.fill import filled_smoothly, softened
 from .fuse.radiance import resolved_size, solve_map
@@ -39,6 +41,7 @@ class Outcome:
     clipped: np.ndarray
     residuals: dict[str, float] = field(default_factory=dict)
     material: Material = field(default_factory=lambda: Material.named(None))
+    has_backdrop: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,37 +63,50 @@ PRESETS = {
 def ours(frames: list[Frame], settings: Settings, device: str, progress: Progress) -> Outcome:
     preset, rng = PRESETS[settings.preset], np.random.default_rng(settings.seed)
 
-    def inspect(estimate: Estimate, spacing: float) -> tuple[Reflector, list[Frame], float, Verdict]:
-        (surface, corrected), rim = schedule.outcome(frames, estimate), RIM * estimate.mask_error
-        reflector = Reflector(seed_surfels(surface, spacing, estimate.material, rng).to(device), surface)
-        return (
-            reflector,
-            corrected,
-            rim,
-            examine(reflector, corrected, rim, estimate.mask_error, estimate.material.is_diffuse),
-        )
-
     with progress.stage("start"):
         estimate = schedule.start(frames, Material.named(settings.reflectance), preset.align, rng)
     with progress.stage("align"):
-        *_, first_verdict = inspect(estimate, ROUGH_SPACING)
-        if not first_verdict.is_matte:  # Align would bend the cameras until shading passed for a map
+        if not _verdict(frames, estimate, rng).is_matte:  # Align would bend the cameras until shading passed for a map
             estimate = schedule.align(frames, estimate, preset.align, rng, progress.advance)
-        reflector, frames, rim, verdict = inspect(estimate, preset.surfel_spacing)
+        verdict, rim = _verdict(frames, estimate, rng), RIM * estimate.mask_error
+        surface, walls, frames = schedule.outcome(frames, estimate)
+        backdrop, material = view_backdrop(frames, walls) if verdict.belief else None, estimate.material
+        if backdrop:
+            backdrop, material = match_backdrop(backdrop, material, frames, surface, walls, rim, rng)
     with progress.stage("splat"):
         steps = preset.steps if settings.steps is None else settings.steps
+        reflector = Reflector(seed_surfels(surface, preset.surfel_spacing, material, rng).to(device), surface, walls)
         reflector = train_surfels(reflector, frames, rim, steps if verdict.belief else 0, progress.advance)
     with progress.stage("fuse"):
-        outcome = fuse(frames, reflector, rim, preset, settings, progress)
+        outcome = fuse(frames, reflector, backdrop, rim, preset, settings, progress)
     if complaint := verdict.complaint or _dispute(outcome.residuals["disputed_share"]):
         progress.warn(complaint)
     residuals = _corrections(estimate) | {"mirroring_share": verdict.mirroring} | outcome.residuals
     reflector, visibility = replace(reflector, surfels=reflector.surfels.to("cpu")), outcome.visibility * verdict.belief
-    return replace(outcome, reflector=reflector, visibility=visibility, residuals=residuals, material=estimate.material)
+    return replace(
+        outcome,
+        reflector=reflector,
+        visibility=visibility,
+        residuals=residuals,
+        material=material,
+        has_backdrop=bool(backdrop),
+    )
+
+
+def _verdict(frames: list[Frame], estimate: Estimate, rng: np.random.Generator) -> Verdict:
+    surface, walls, frames = schedule.outcome(frames, estimate)
+    reflector = Reflector(seed_surfels(surface, ROUGH_SPACING, estimate.material, rng), surface, walls)
+    return examine(reflector, frames, RIM * estimate.mask_error, estimate.mask_error, estimate.material.is_diffuse)
 
 
 def fuse(
-    frames: list[Frame], reflector: Reflector, rim: float, preset: Preset, settings: Settings, progress: Progress
+    frames: list[Frame],
+    reflector: Reflector,
+    backdrop: DirectView | None,
+    rim: float,
+    preset: Preset,
+    settings: Settings,
+    progress: Progress,
 ) -> Outcome:
     views = measure_frames(reflector, frames, rim, preset.fused_pixels)
     if sum(len(view.trust) for view in views) < 1000:
@@ -103,8 +119,9 @@ def fuse(
         preset.sharpening_passes,
         lambda done, atlas: progress.advance(0.4 + 0.5 * done, atlas),
     )
-    trust = judge(views, solution)
-    atlas = solution.atlas
+    atlas, trust = solution.atlas, judge(views, solution)
+    if backdrop:
+        atlas, trust = completed(atlas, trust, backdrop)
     if settings.fill in (None, "smooth"):
         atlas = filled_smoothly(softened(atlas, trust.dense), trust.reached)
     return Outcome(frames, reflector, atlas, trust.visibility, trust.clipped, {"disputed_share": trust.disputed})

@@ -11,14 +11,15 @@ from ..capture import Frame
 from ..compute.lanes import WIDTH
 from ..compute.threads import accumulate, spread
 from ..material import Material
-from ..sight import look, rig_of
+from ..sight import Sight, look, rig_of
 from ..surface.grid import Surface
 from .agreement import Tone, compare, map_eliminator
 from .exposure import exposure_step
+from .nearness import Nearness, wall_jacobian
 from .observations import Outline, Samples
-from .poses import FIRST_DOUBT, LEAST_ZOOM_DOUBT, Poses
+from .poses import FIRST_DOUBT, LEAST_SHARED_DOUBT, Poses
 from .products import camera_blocks
-from .rows import Rows, anchor_rows, outline_rows, pin_rows, reflection_rows
+from .rows import NEARNESS, Rows, anchor_rows, outline_rows, pin_rows, reflection_rows
 from .skyline import Skyline
 from .smoothness import BEND, shape_prior
 from .solver import Problem, solve
@@ -43,12 +44,17 @@ class Estimate:
     poses: Poses
     drift: np.ndarray  # (V, 3), logarithm of each frame's gain over its recorded exposure
     material: Material
+    nearness: Nearness = field(default_factory=Nearness)
     mask_error: float = np.inf  # pixels
     turn: float = np.inf  # how far the last step turned the typical normal, radians
     atlas: np.ndarray | None = None  # the map before that step, for show
 
     def exposures(self, frames: list[Frame]) -> np.ndarray:
         return (np.array([frame.exposure for frame in frames]) * np.exp(self.drift)).astype(np.float32)
+
+    def sight(self, samples: Samples) -> Sight:
+        rig = rig_of(self.poses.cameras())
+        return look(self.surface, rig, samples.views, samples.pixels, walls=self.nearness.atlas)
 
 
 @dataclass(frozen=True)
@@ -82,17 +88,19 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
     if task.outline:
         estimate = replace(estimate, mask_error=_fit_outline(task.outline, surface, rig, outlined))
     without_map: Callable[[np.ndarray], np.ndarray] = np.asarray
+    directions = np.empty((0, 3))
     if task.samples:
-        estimate, rows, without_map = _fit_reflections(task, task.samples, estimate, rig, rows)
+        estimate, rows, directions, without_map = _fit_reflections(task, task.samples, estimate, rig, rows)
     skyline = Skyline.narrowest(free)
     prior, damping = (
         shape_prior(surface, near, skyline.unknown, task.bend, task.map_size < HOLLOWS_FROM),
         (STEP_DOUBT * surface.cell) ** -2,
     )
     poses = _loosened(task, estimate.poses, outlined, rows[ends[-1] : None if estimate.turn < STILL else 0])
-    change, poses = solve(
-        Problem(rows, skyline, prior, damping, without_map, poses), len(rig), LONGEST_STEP * surface.cell
-    )
+    per_wall = wall_jacobian(directions, rows.camera[:, NEARNESS])
+    problem = Problem(rows, skyline, prior, damping, without_map, poses, estimate.nearness, per_wall)
+    change, poses, nearness = solve(problem, len(rig), LONGEST_STEP * surface.cell)
+    nearness = nearness if len(directions) else estimate.nearness
     turns = replace(surface, coefficients=change).evaluate(anchors)[1]
     turn = float(np.median(np.linalg.norm(np.cross(turns, normals), axis=1)))
     turn = max(turn, abs(poses.zoom - estimate.poses.zoom))  # which turns them by about as much
@@ -100,7 +108,7 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
         surface = surface.moved(change, free)
     else:
         surface = replace(surface, coefficients=surface.coefficients + change)
-    return replace(estimate, surface=surface, poses=poses, turn=turn)
+    return replace(estimate, surface=surface, poses=poses, nearness=nearness, turn=turn)
 
 
 def _loosened(task: Task, poses: Poses, outlined: Rows, reflected: Rows) -> Poses:
@@ -109,12 +117,12 @@ def _loosened(task: Task, poses: Poses, outlined: Rows, reflected: Rows) -> Pose
     tests = (outlined, MISPLACED_OUTLINES), (reflected, MISPLACED_REFLECTIONS)
     if task.moves_cameras and poses.is_held and any(_explained_by_poses(r, len(task.frames)) > bar for r, bar in tests):
         poses = replace(poses, doubt=FIRST_DOUBT)
-    return poses if task.zooms else replace(poses, zoom_doubt=LEAST_ZOOM_DOUBT)
+    return poses if task.zooms else replace(poses, zoom_doubt=LEAST_SHARED_DOUBT)
 
 
 def _explained_by_poses(rows: Rows, views: int) -> float:
     """The share of the squared residuals that would go if each view were moved by itself."""
-    rows.camera[:, -1] = rows.residual
+    rows = replace(rows, camera=np.column_stack([rows.camera[:, :-1], rows.residual]))
     blocks = accumulate(camera_blocks, len(rows.first), (views, WIDTH, WIDTH), rows.jacobian).astype(float)
     poses, pulls = blocks[:, :6, :6] * (1 + 1e-5 * np.eye(6)) + 1e-9 * np.eye(6), blocks[:, :6, -1:]
     explained = (pulls * np.linalg.solve(poses, pulls)).sum((1, 2))
@@ -137,14 +145,14 @@ def _fit_outline(outline: Outline, surface: Surface, rig: np.ndarray, rows: Rows
 
 def _fit_reflections(
     task: Task, samples: Samples, estimate: Estimate, rig: np.ndarray, rows: Rows
-) -> tuple[Estimate, Rows, Callable[[np.ndarray], np.ndarray]]:
-    """Fill in the last rows, for the samples that reflect the map, and cut off the rest."""
+) -> tuple[Estimate, Rows, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
+    """Fill in the last rows, for the samples that reflect the map, and cut off the rest. Returns where they end."""
     start = len(rows.first) - len(samples)
-    sight = look(estimate.surface, rig, samples.views, samples.pixels)
+    sight = estimate.sight(samples)
     usable = np.flatnonzero(sight.escapes)
     samples, sight, rows = samples[usable], sight[usable], rows[: start + len(usable)]
     if len(usable) < FEWEST_REFLECTIONS:
-        return estimate, rows[:start], np.asarray
+        return estimate, rows[:start], np.empty((0, 3)), np.asarray
     exposures = estimate.exposures(task.frames)
     gains = exposures.take(samples.views, 0)
     radiance = estimate.material.radiance(samples.colours / gains, sight)
@@ -154,7 +162,7 @@ def _fit_reflections(
     own.view[:], own.residual[:] = samples.views, scales * agreement.residual
     slopes = np.empty((len(usable), 3), np.float32)
     arguments = samples.pixels, sight.distance.copy(), scales, agreement.atlas, own.jacobian, slopes
-    spread(reflection_rows, len(usable), estimate.surface.field, rig, *arguments)
+    spread(reflection_rows, len(usable), estimate.surface.field, estimate.nearness.atlas, rig, *arguments)
     drift = exposure_step(agreement, samples.views, tone, estimate.drift)
     estimate = replace(estimate, drift=drift, atlas=tone.toe * np.expm1(agreement.atlas))
-    return estimate, rows, map_eliminator(sight.reflected, scales, slopes, task.map_size, start)
+    return estimate, rows, sight.reflected, map_eliminator(sight.reflected, scales, slopes, task.map_size, start)

@@ -71,3 +71,13 @@ def draw_samples(frames: list[Frame], count: int, rng: np.random.Generator) -> S
 
     pixels, colours, insets = zip(*each(draw, zip(frames, rng.spawn(len(frames)), strict=True)), strict=True)
     return Samples(_views(list(pixels)), np.concatenate(pixels), np.concatenate(colours), np.concatenate(insets))
+
+
+def clean_samples(
+    frames: list[Frame], samples: Samples, exposures: np.ndarray, rim: float
+) -> tuple[Samples, np.ndarray]:
+    """The samples of the usual exposure that are well inside the outline and not clipped, and their light."""
+    usual, ceilings = exposures[:, 1] > 0.4 * np.median(exposures[:, 1]), np.array([frame.ceiling for frame in frames])
+    kept = usual[samples.views] & (samples.insets > rim + 1) & (samples.colours.max(1) < ceilings[samples.views])
+    samples = samples[np.flatnonzero(kept)]
+    return samples, samples.colours / exposures[samples.views]

@@ -9,9 +9,16 @@ from ...formats.camera import Camera
 
 FIRST_DOUBT = (0.005, 0.01)  # radians and object radii: what the listed poses may be off by, until measured
 LEAST_DOUBT = (1e-5, 3e-5)
-LEAST_ZOOM_DOUBT, MOST_ZOOM_DOUBT = 1e-5, 0.03
-ZOOM_SIGNIFICANCE = 8.0  # deviations; so many, because neighbouring pixels err together
+LEAST_SHARED_DOUBT, MOST_ZOOM_DOUBT = 1e-5, 0.03
+SIGNIFICANCE = 8.0  # deviations; so many, because neighbouring pixels err together
 TURN_SHARE = 0.1  # orientations' say in where the world frame is, beside positions'; it matters on a straight path
+
+
+def shared_doubt(value: float, doubt: float, variance: float) -> float:
+    """The next doubt for a `value` that all views share, and that a prior of this `doubt` held towards zero. The data
+    alone give it that `variance`. It is let go only as far as it is significant."""
+    unheld = value * (1 + variance / doubt**2)
+    return float(np.sqrt(max(unheld**2 - SIGNIFICANCE**2 * variance, 0.1 * variance)))
 
 
 @dataclass(frozen=True)
@@ -23,7 +30,7 @@ class Poses:
     corrections: np.ndarray  # (V, 6): a rotation vector about the world's axes, and a shift
     zoom: float = 0.0  # logarithm of the factor on every focal length
     doubt: tuple[float, float] = LEAST_DOUBT
-    zoom_doubt: float = LEAST_ZOOM_DOUBT
+    zoom_doubt: float = LEAST_SHARED_DOUBT
 
     @classmethod
     def as_listed(cls, cameras: list[Camera]) -> "Poses":
@@ -76,6 +83,5 @@ class Poses:
         turn, shift = np.maximum(spread.clip(np.divide(self.doubt, 2), np.multiply(self.doubt, 2)), LEAST_DOUBT)
         if self.is_held:
             turn, shift = LEAST_DOUBT
-        unheld = (self.zoom + zoom) * (1 + zoom_variance / self.zoom_doubt**2)
-        zoom_doubt = np.sqrt(max(unheld**2 - ZOOM_SIGNIFICANCE**2 * zoom_variance, 0.1 * zoom_variance))
+        zoom_doubt = shared_doubt(self.zoom + zoom, self.zoom_doubt, zoom_variance)
         return Poses(self.listed, corrections, self.zoom + zoom, (turn, shift), min(zoom_doubt, MOST_ZOOM_DOUBT))

@@ -13,8 +13,10 @@ from ..compute.vectors import Vector, along, cross, dot, length, normalised, put
 from ..optics import per_normal, reflect
 from ..sight import camera_ray
 from ..surface.spline import SUPPORT, Field, clearance, grid_span, hessian, snap, value_and_gradient, write_row
+from ..walls import map_direction, nearness_along
 
 CAMERA_TERMS = 7  # turn about the world's axes, position, and `Poses.zoom`
+NEARNESS = CAMERA_TERMS  # the lane after them
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Rows:
     first: np.ndarray  # (N,), the first coefficient of each row's support
     shape: np.ndarray  # (N, SUPPORT)
     view: np.ndarray  # (N,)
-    camera: np.ndarray  # (N, WIDTH): CAMERA_TERMS, and a spare lane
+    camera: np.ndarray  # (N, WIDTH): CAMERA_TERMS, and the nearness of the wall that is reflected
     residual: np.ndarray  # (N,)
 
     @classmethod
@@ -68,6 +70,7 @@ def reflection_rows(
     start: int,
     stop: int,
     field: Field,
+    walls: np.ndarray,
     rig: np.ndarray,
     pixels: np.ndarray,  # (N, 2)
     distances: np.ndarray,  # (N,), to the hit
@@ -81,10 +84,18 @@ def reflection_rows(
         point = along(origin, ray, distances[row] * 1.0)
         gradient = value_and_gradient(field, point)[1]
         normal = normalised(gradient)
-        slope = scaled(map_gradient(atlas, reflect(ray, normal)), scales[row] * 1.0)
+        reflected = reflect(ray, normal)
+        nearness = nearness_along(walls, point, reflected)
+        direction = map_direction(point, reflected, nearness)
+        slope, cosine = scaled(map_gradient(atlas, direction), scales[row] * 1.0), dot(direction, reflected)
         put_vector(slopes, row, 0, slope)
+        per_shift = along(
+            slope, direction, -dot(slope, reflected) / cosine
+        )  # of the ray's end, which stays on the wall
+        jacobian[3][row, NEARNESS] = dot(per_shift, point)
+        slope = scaled(per_shift, cosine - nearness * dot(point, reflected))
         per_gradient = scaled(per_normal(ray, normal, slope), 1 / length(gradient))
-        per_point = times(hessian(field, point), per_gradient)
+        per_point = along(times(hessian(field, point), per_gradient), per_shift, nearness)
         per_value = -dot(per_point, ray) / min(dot(gradient, ray), -1e-3)  # the hit slides along the ray
         jacobian[0][row] = write_row(field, point, per_value, per_gradient, jacobian[1], row)
         per_origin = along(per_point, gradient, per_value)

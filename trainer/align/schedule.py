@@ -8,12 +8,12 @@ import numpy as np
 from ..capture import Frame
 from ..hull import carve
 from ..material import Material, measure_material
-from ..sight import look, rig_of
+from ..sight import rig_of
 from ..surface.grid import Surface
 from .agreement import disagreement
 from .exposure import settled
 from .iteration import Estimate, Task, iterate
-from .observations import Outline, Samples, draw_outline, draw_samples, rays_of
+from .observations import Outline, Samples, clean_samples, draw_outline, draw_samples, rays_of
 from .plate import Plate, find_plate
 from .poses import Poses
 from .refinement import is_too_coarse, lands_in, refined_region
@@ -26,6 +26,7 @@ CONVERGED = 0.03  # texels; so is a level
 ZOOM_FROM = 16  # the map's size at which reflections can tell the focal length; outlines alone get it wrong
 FACE_BEND = 0.005  # as `smoothness.BEND`; made mirrors are very nearly planes or spheres
 PLATE_MARGIN = 0.8  # over a very narrow arc anything has a rim, so a plate must be clearly better
+FRAMING = 0.35  # share of the way from the outline to the middle that may be a mirror's frame
 MATERIAL_SAMPLES = 80_000
 FINE_ITERATIONS = 3  # at most, for a level on finer cells, where each takes four times as long
 POOL = 4  # times as many pixels as a level uses are drawn, so that a small region has enough
@@ -127,19 +128,12 @@ def _sharpen_plate(run: _Run, plate: Plate, estimate: Estimate) -> Estimate:
 
 
 def _clean(frames: list[Frame], samples: Samples, estimate: Estimate) -> tuple[Samples, np.ndarray]:
-    """The samples of the usual exposure that are well inside the outline and not clipped, and their light."""
-    exposures, ceilings = estimate.exposures(frames), np.array([frame.ceiling for frame in frames])
-    kept = (exposures[:, 1] > 0.4 * np.median(exposures[:, 1]))[samples.views] & (
-        samples.insets > 2 * estimate.mask_error + 1
-    )
-    samples = samples[np.flatnonzero(kept & (samples.colours.max(1) < ceilings[samples.views]))]
-    return samples, samples.colours / exposures[samples.views]
+    return clean_samples(frames, samples, estimate.exposures(frames), 2 * estimate.mask_error)
 
 
 def _with_material(frames: list[Frame], samples: Samples, estimate: Estimate) -> Estimate:
     samples, colours = _clean(frames, samples, estimate)
-    sight = look(estimate.surface, rig_of(estimate.poses.cameras()), samples.views, samples.pixels)
-    return replace(estimate, material=measure_material(estimate.material, colours, sight))
+    return replace(estimate, material=measure_material(estimate.material, colours, estimate.sight(samples)))
 
 
 def _better_plate(
@@ -148,7 +142,8 @@ def _better_plate(
     """A plate and its open face, if the outlines allow one and its reflections agree better than the `rival`'s."""
     options = [Poses.as_listed(start.poses.listed), start.poses][: 1 if start.poses.is_held else 2]
     plates = [(plate, poses) for poses in options if (plate := find_plate(*rays_of(outline, poses.cameras())))]
-    samples, colours = _clean(frames, samples, start)
+    deepest = np.array([frame.insets.max() for frame in frames])
+    samples, colours = _clean(frames, samples[np.flatnonzero(samples.insets > FRAMING * deepest[samples.views])], start)
     if not plates or len(samples) < 1000:
         return None
     plate, poses = min(plates, key=lambda pair: pair[0].miss)  # the hull may have bent poses that were right
@@ -157,7 +152,7 @@ def _better_plate(
     curvature, misfit = plate.best_curvature(
         lambda k: disagreement(plate.reflections(origins, rays, k), values, samples.views)
     )
-    sight = look(rival.surface, rig_of(rival.poses.cameras()), samples.views, samples.pixels)
+    sight = rival.sight(samples)
     hits = np.flatnonzero(sight.distance > 0)
     other = disagreement(sight.reflected[hits], values[hits], samples.views[hits])
     return (
@@ -167,8 +162,9 @@ def _better_plate(
     )
 
 
-def outcome(frames: list[Frame], estimate: Estimate) -> tuple[Surface, list[Frame]]:
-    """The surface, and the frames with their corrected cameras and exposures, in the listed cameras' frame."""
+def outcome(frames: list[Frame], estimate: Estimate) -> tuple[Surface, np.ndarray, list[Frame]]:
+    """The surface, the walls, and the frames with their corrected cameras and exposures, in the listed frame."""
     corrected = zip(frames, estimate.poses.cameras(dollied=False), np.exp(estimate.drift), strict=True)
     frames = [replace(frame, camera=camera, exposure=frame.exposure * gain) for frame, camera, gain in corrected]
-    return estimate.surface.transformed(float(np.exp(-estimate.poses.zoom)), np.zeros(3)), frames
+    scale = float(np.exp(-estimate.poses.zoom))
+    return estimate.surface.transformed(scale, np.zeros(3)), estimate.nearness.settled().atlas / scale, frames

@@ -1,4 +1,4 @@
-"""One Gauss-Newton step for the surface, the poses and the focal length, with the map eliminated."""
+"""One Gauss-Newton step for the surface, the poses, the focal length and the walls, with the map eliminated."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,6 +8,7 @@ import scipy.sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from ..compute.threads import accumulate, spread
+from .nearness import NODES, Nearness
 from .poses import Poses
 from .preconditioner import Preconditioner
 from .products import times_jacobian, times_transpose
@@ -26,42 +27,65 @@ class Problem:
     damping: float  # weight on each coefficient's change
     without_map: Callable[[np.ndarray], np.ndarray]  # removes from the rows' values what a change of map explains
     poses: Poses
+    nearness: Nearness
+    per_wall: scipy.sparse.csr_array  # the rows' Jacobian for the nearness
 
 
-def solve(problem: Problem, views: int, longest: float) -> tuple[np.ndarray, Poses]:
-    """The change to the spline's coefficients, hardly any by more than `longest`, and the new poses."""
+def solve(problem: Problem, views: int, longest: float) -> tuple[np.ndarray, Poses, Nearness]:
+    """The change to the spline's coefficients, hardly any by more than `longest`, and the new poses and walls."""
     rows, unknown, count, poses = problem.rows, problem.skyline.unknown, problem.skyline.count, problem.poses
     (bending, bent), grid, nodes = problem.bending, np.zeros(unknown.shape, np.float32), np.empty(count, int)
     nodes[unknown[unknown >= 0]] = np.flatnonzero(unknown >= 0)
     stiffness = bending.T.tocsr() @ bending + problem.damping * scipy.sparse.eye_array(count)
     preconditioner = _preconditioner(problem, stiffness, ROUNDING)
     priors = np.append(np.tile(poses.precisions, views), poses.zoom_doubt**-2)
-    offsets = np.append(poses.corrections, poses.zoom)
+    offsets, per_wall, wall_prior = (
+        np.append(poses.corrections, poses.zoom),
+        problem.per_wall,
+        problem.nearness.precision,
+    )
+    wall_inverse, ends = _uneven_inverse(per_wall, wall_prior), [count, -len(NODES) - 1, -len(NODES)]
 
     def transposed(values: np.ndarray) -> np.ndarray:
-        size = (grid.size + views * CAMERA_TERMS,)
-        sums = accumulate(times_transpose, len(values), size, rows.jacobian, grid, problem.without_map(values))
+        size, values = (grid.size + views * CAMERA_TERMS,), problem.without_map(values)
+        sums = accumulate(times_transpose, len(values), size, rows.jacobian, grid, values)
         cameras = sums[grid.size :].reshape(views, CAMERA_TERMS)
-        return np.concatenate([sums[nodes], cameras[:, :6].ravel(), [cameras[:, 6].sum()]], dtype=float)
+        parts = sums[nodes], cameras[:, :6].ravel(), [cameras[:, 6].sum()], values @ per_wall
+        return np.concatenate(parts, dtype=float)
 
     def normal_product(x: np.ndarray) -> np.ndarray:
-        grid.flat[nodes] = x[:count]
-        cameras = np.column_stack([x[count:-1].reshape(views, 6), np.full(views, x[-1])]).astype(np.float32)
+        shape, moves, zoom, walls = np.split(x, ends)
+        grid.flat[nodes] = shape
+        cameras = np.column_stack([moves.reshape(views, 6), zoom.repeat(views)]).astype(np.float32)
         values = np.empty(len(rows.first), np.float32)
         spread(times_jacobian, len(values), rows.jacobian, grid, cameras, values)
-        return transposed(values) + np.concatenate([stiffness @ x[:count], priors * x[count:]])
+        held = stiffness @ shape, priors * np.append(moves, zoom), wall_prior @ walls
+        return transposed(values + per_wall @ walls.astype(np.float32)) + np.concatenate(held)
 
-    pull = transposed(rows.residual) + np.concatenate([bending.T @ bent, -priors * offsets])
-    system, inverse = (LinearOperator((len(pull),) * 2, f, dtype=float) for f in (normal_product, preconditioner))
+    def preconditioned(pull: np.ndarray) -> np.ndarray:
+        others, walls = np.split(pull, ends[-1:])
+        step = preconditioner(np.append(others, walls.sum()))
+        return np.append(step[:-1], step[-1] + wall_inverse @ walls)
+
+    pull = np.concatenate([bending.T @ bent, -priors * offsets, -wall_prior @ problem.nearness.values])
+    pull += transposed(rows.residual)
+    system, inverse = (LinearOperator((len(pull),) * 2, f, dtype=float) for f in (normal_product, preconditioned))
     x, _ = cg(system, pull, M=inverse, maxiter=CG_STEPS, rtol=0)
     x *= min(1, longest / (np.quantile(np.abs(x[:count]), 0.98) + 1e-12))
-    grid.flat[nodes] = x[:count]
-    return grid, poses.updated(x[count:-1].reshape(views, 6), x[-1], *preconditioner.variances)
+    (grid.flat[nodes], moves, zoom, walls), (*variances, wall_variance) = np.split(x, ends), preconditioner.variances
+    poses = poses.updated(moves.reshape(views, 6), zoom.item(), *variances)
+    return grid, poses, problem.nearness.updated(walls, wall_variance)
+
+
+def _uneven_inverse(per_wall: scipy.sparse.csr_array, prior: np.ndarray) -> np.ndarray:
+    """The inverse of the walls' own block, but for their mean, which is solved together with the surface."""
+    centring = np.eye(len(NODES)) - 1 / len(NODES)
+    return centring @ np.linalg.inv((per_wall.T @ per_wall).toarray() + prior) @ centring
 
 
 def _preconditioner(problem: Problem, stiffness: scipy.sparse.csr_array, rounding: float) -> Preconditioner:
     try:
-        return Preconditioner(problem.rows, problem.skyline, stiffness, problem.poses, rounding)
+        return Preconditioner(problem.rows, problem.skyline, stiffness, problem.poses, problem.nearness.doubt, rounding)
     except np.linalg.LinAlgError:
         if rounding > 0.1:
             raise

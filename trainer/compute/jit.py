@@ -20,6 +20,7 @@ SHARED_SOURCES = (
     "optics.py",
     "cubemap.py",
     "sight.py",
+    "walls.py",
     "surface/spline.py",
     "raster/layout.py",
     "fuse/patches.py",

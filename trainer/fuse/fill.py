@@ -12,13 +12,10 @@ SOFTENING = 2  # texels
 
 def blurred(atlas: np.ndarray, size: int) -> np.ndarray:
     """The atlas, seamlessly blurred over about the texels of a face of `size`."""
-    sums, halvings = np.concatenate([atlas[..., :3], np.ones_like(atlas[..., 3:])], -1), 0
+    sums = np.concatenate([atlas[..., :3], np.ones_like(atlas[..., 3:])], -1)
     while sums.shape[1] - 1 > size:
-        sums, halvings = cubemap.halved(sums), halvings + 1
-    mean = sums / sums[..., 3:]
-    for _ in range(halvings):
-        mean = cubemap.doubled(mean)
-    return mean
+        sums = cubemap.halved(sums)
+    return cubemap.enlarged(sums / sums[..., 3:], atlas.shape[1] - 1)
 
 
 def filled_smoothly(atlas: np.ndarray, known: np.ndarray) -> np.ndarray:

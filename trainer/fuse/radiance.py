@@ -15,7 +15,8 @@ from ..compute.jit import inlined, kernel
 from ..compute.threads import accumulate, each
 from ..compute.vectors import Vector, vector_at
 from .patches import deposit_over, mean_over, taps_of
-from .reflections import CLIPPED, PIECE_GRID, RADIANCE, Reflections
+from .reflections import CLIPPED, RADIANCE, Reflections
+from .reliability import reliability
 
 SIZES = (64, 1024)  # smallest and largest side of a cube face
 SHARPEST = 0.15  # quantile of the footprints that sets the size
@@ -24,7 +25,6 @@ SHARPNESS_POWER = 1.5  # how strongly narrow footprints are preferred
 USUAL = 0.3  # quantile of the footprints below which none is preferred, lest one flat patch outvote the rest
 FILL_PRIOR = 0.2  # in fairly blurred pixels: what a node's neighbourhood counts for beside its own data
 PASS_SAMPLES = 5  # pixels to a node that suffice for a sharpening pass; the last one takes all, to average their noise
-TOLERANCE = 2.0  # times the typical error, at which a piece of the surface or a view loses half its weight
 DARK = 0.015  # linear value below which an 8-bit frame's rounding outweighs every other error
 
 
@@ -140,22 +140,6 @@ def solve_map(
         skip = max(1, round(step)) if done < passes - 1 else 1
         atlas = atlas * ratios(done // 2 * (done > 2), skip)
         if done in (0, 2):
-            reliability = _reliability(views, errors, sharpness, skip * -(-3 // skip))
-            weights = each(lambda pair: pair[0] * pair[1], zip(sharpness, reliability, strict=True))
-    return Solution(atlas, errors, weights, reliability)
-
-
-def _reliability(
-    views: list[Reflections], errors: list[np.ndarray], weights: list[np.ndarray], step: int
-) -> list[np.ndarray]:
-    """Distrust the pieces of the surface, and the views, that disagree with the map more than most.
-
-    Judging single pixels would delete the sun. A piece reflects many directions, so its record favours none."""
-    pieces, sizes = np.concatenate([view.piece[::step] for view in views]), [np.abs(e[::step]) for e in errors]
-    counts = np.bincount(pieces, minlength=PIECE_GRID**3).astype(np.float32)
-    totals = np.bincount(pieces, np.concatenate(sizes), PIECE_GRID**3).astype(np.float32)
-    typical = max(float(np.median(totals[pieces[::16]] / counts[pieces[::16]])), 1e-3)
-    by_piece = 1 / (1 + np.square(np.square((totals + 4 * typical) / (counts + 4) / (TOLERANCE * typical))))
-    by_view = np.array([size @ w[::step] / (w[::step].sum() + 1e-20) for size, w in zip(sizes, weights, strict=True)])
-    by_view = 1 / (1 + (by_view / (TOLERANCE * max(np.quantile(by_view, 0.7), 1e-3))) ** 4)
-    return each(lambda pair: by_piece.take(pair[0].piece) * np.float32(pair[1]), zip(views, by_view, strict=True))
+            shares = reliability(views, errors, sharpness, skip * -(-3 // skip))
+            weights = each(lambda pair: pair[0] * pair[1], zip(sharpness, shares, strict=True))
+    return Solution(atlas, errors, weights, shares)

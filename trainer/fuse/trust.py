@@ -28,6 +28,11 @@ class Trust:
     clipped: np.ndarray  # where the map is only a lower bound
     disputed: float  # share of the sharply seen solid angle that the views disagree about
 
+    def enlarged(self, size: int) -> "Trust":
+        masks = self.reached, self.dense, self.visibility, self.clipped
+        reached, dense, visibility, clipped = (cubemap.enlarged(mask, size) for mask in masks)
+        return Trust(reached, dense, visibility, clipped, self.disputed)
+
 
 def _soft_step(ratio: np.ndarray, power: int) -> np.ndarray:
     return 1 - 1 / (1 + np.minimum(ratio, 1e4) ** power)
@@ -58,15 +63,8 @@ def judge(views: list[Reflections], solution: Solution) -> Trust:
     disputed = float((area * (1 - agreed)).sum() / (area.sum() + 1e-12))
     reached = _soft_step(densities[..., 1] / (0.2 * ENOUGH), 2)
     dense = _soft_step(densities[..., 1] * np.degrees(1.5 / full) ** 2 / DENSE, 4)
-    reached, dense, visibility = (_enlarged(mask, full) for mask in (reached, dense, covered * agreed))
-    return Trust(reached, dense, visibility, _clipped(views, solution), disputed)
-
-
-def _enlarged(values: np.ndarray, size: int) -> np.ndarray:
-    atlas = values.astype(np.float32)[..., None].repeat(4, -1)
-    while atlas.shape[1] - 1 < size:
-        atlas = cubemap.doubled(atlas)
-    return atlas
+    reached, dense, visibility = np.float32([reached, dense, covered * agreed])[..., None].repeat(4, -1)
+    return Trust(reached, dense, visibility, _clipped(views, solution), disputed).enlarged(full)
 
 
 def _clipped(views: list[Reflections], solution: Solution) -> np.ndarray:

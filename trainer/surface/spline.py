@@ -177,12 +177,12 @@ def trace_reflection(field: Field, point: Vector, normal: Vector, reflected: Vec
 
 
 @inlined
-def reflection_step(curvature: Any, gradient: Vector, ray: Vector, distance: float, ray_step: Vector) -> Vector:
-    """How the reflected ray changes when the view ray does by `ray_step`, given the `hessian` at the hit."""
+def reflection_step(curvature: Any, gradient: Vector, ray: Vector, distance: float, ray_step: Vector) -> Any:
+    """How the hit and the reflected ray change when the view ray does by `ray_step`, given the `hessian` there."""
     steepness = length(gradient)
     normal = scaled(gradient, 1 / steepness)
     facing = min(dot(ray, normal), -1e-3)
-    slide = scaled(along(ray_step, ray, -dot(normal, ray_step) / facing), distance / steepness)
-    turn = times(curvature, slide)
+    slide = scaled(along(ray_step, ray, -dot(normal, ray_step) / facing), distance)
+    turn = scaled(times(curvature, slide), 1 / steepness)
     turn = along(turn, normal, -dot(turn, normal))
-    return along(along(reflect(ray_step, normal), normal, -2 * dot(ray, turn)), turn, -2 * facing)
+    return slide, along(along(reflect(ray_step, normal), normal, -2 * dot(ray, turn)), turn, -2 * facing)

@@ -1,0 +1,68 @@
+"""Which measurements to distrust, from how they disagree with the map.
+
+Judging single pixels would delete the sun. So a piece of the surface is judged over all the directions that it
+reflects, a view over all its pixels, and a view's patch of directions against the same patch in the other views.
+"""
+
+import numpy as np
+
+from .. import cubemap
+from ..compute.threads import each
+from .reflections import PIECE_GRID, Reflections
+
+TOLERANCE = 2.0  # times the typical error, at which a piece of the surface or a view loses half its weight
+PATCHES = 16  # along a cube face
+LEAST_PIXELS, LEAST_VIEWS = 3, 5  # that show a patch, for it to be judged
+PASSING = 4.0  # times a patch's usual deviation, at which a view is taken to show something that was passing
+FAINTEST = 0.04  # error; a smaller one is never taken for that
+
+
+def reliability(
+    views: list[Reflections], errors: list[np.ndarray], weights: list[np.ndarray], step: int
+) -> list[np.ndarray]:
+    """0 to 1 for each view's reflections, from the errors of one in `step` of them."""
+    steady = _steady_patches(views, errors, weights, step)
+    pieces, sizes = np.concatenate([view.piece[::step] for view in views]), [np.abs(e[::step]) for e in errors]
+    counts = np.bincount(pieces, minlength=PIECE_GRID**3).astype(np.float32)
+    totals = np.bincount(pieces, np.concatenate(sizes), PIECE_GRID**3).astype(np.float32)
+    typical = max(float(np.median(totals[pieces[::16]] / counts[pieces[::16]])), 1e-3)
+    by_piece = 1 / (1 + np.square(np.square((totals + 4 * typical) / (counts + 4) / (TOLERANCE * typical))))
+    by_view = np.array([size @ w[::step] / (w[::step].sum() + 1e-20) for size, w in zip(sizes, weights, strict=True)])
+    by_view = 1 / (1 + (by_view / (TOLERANCE * max(np.quantile(by_view, 0.7), 1e-3))) ** 4)
+
+    def combined(index: int) -> np.ndarray:
+        shares = by_piece.take(views[index].piece) * np.float32(by_view[index])
+        if steady[index].min() < 1:
+            shares *= cubemap.sample(steady[index][..., None].repeat(4, -1), views[index].directions)[:, 0] ** 4 + 1e-4
+        return shares
+
+    return each(combined, range(len(views)))
+
+
+def _steady_patches(
+    views: list[Reflections], errors: list[np.ndarray], weights: list[np.ndarray], step: int
+) -> np.ndarray:
+    """For each view and node of a coarse map: 0 where it differs from most views, as when the photographer is there.
+
+    Darker frames are neither judged nor asked, since they alone know how bright a highlight is."""
+    usual = np.median([view.gain for view in views])
+
+    def mean_errors(index: int) -> np.ndarray:
+        view, weight = views[index], weights[index][::step]
+        columns = weight * errors[index][::step], weight, weight * weight, weight
+        errs, mass, squares, _ = np.moveaxis(
+            cubemap.scatter(view.directions[::step], np.stack(columns, 1), PATCHES), -1, 0
+        )
+        shown = (mass * mass > LEAST_PIXELS * squares) & (view.gain > 0.4 * usual)
+        return np.where(shown, errs / (mass + 1e-20), np.nan)
+
+    means = np.stack(each(mean_errors, range(len(views))))
+    deviations = np.abs(means - _median(means))
+    judged = np.isfinite(means) & (np.isfinite(means).sum(0) >= LEAST_VIEWS)
+    ratios = np.where(judged, deviations / (PASSING * _median(deviations) + FAINTEST), 0)
+    return (2 - 2 * ratios).clip(0, 1).astype(np.float32)
+
+
+def _median(values: np.ndarray) -> np.ndarray:
+    """Along the first axis, of those that are numbers."""
+    return np.take_along_axis(np.sort(values, 0), np.isfinite(values).sum(0, keepdims=True) // 2, 0)[0]
