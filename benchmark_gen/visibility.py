@@ -9,6 +9,7 @@ from ..formats.sphere import equirect_directions, equirect_position, solid_angle
 
 CELL_ROWS = (256, 128, 64)  # cells of 0.7, 1.4 and 2.8 degrees; a pixel blurred over more than the last shows nothing
 WHOLE_PIXEL = 0.999  # alpha; an outline pixel mixes grazing reflections with the background
+COVERED = 0.5  # of a cell, by the pixels of all views together; a sliver along a bevel does not show the whole cell
 BLOCKING_GRID = 48  # rays across the reflector that test for a second hit; Python casts them one by one
 ESTIMATE_ROWS = 32  # cells of 5.6 degrees, which a few thousand surface points fill
 ESTIMATE_VIEWS = 40  # more add little but time
@@ -22,14 +23,14 @@ class SeenCells:
 
     def __init__(self, rows: int) -> None:
         self.rows = rows
-        self.cells = np.zeros((rows, 2 * rows), bool)
+        self._covered = np.zeros((rows, 2 * rows))  # steradians
         self._shares = np.ceil(2 * rows * np.sin((np.arange(rows) + 0.5) * np.pi / rows)) / (2 * rows)
 
-    def add(self, directions: np.ndarray) -> None:
-        self.cells[self._index(directions)] = True
+    def add(self, directions: np.ndarray, steradians: np.ndarray | float = 4 * np.pi) -> None:
+        np.add.at(self._covered, self._index(directions), steradians)
 
     def image(self, height: int) -> np.ndarray:
-        return self.cells[self._index(equirect_directions(height))]
+        return self._covered[self._index(equirect_directions(height))] >= COVERED * (np.pi / self.rows) ** 2
 
     def _index(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         row, column = equirect_position(directions, self.rows)
@@ -38,7 +39,7 @@ class SeenCells:
 
 
 class TrueVisibility:
-    """The directions that some pixel reflects sharply, in one bounce. Each marks the smallest cell that is wider."""
+    """The directions that pixels reflect sharply, in one bounce. Each adds to the smallest cell that is wider."""
 
     def __init__(self, blocked: Blocked) -> None:
         self._blocked = blocked
@@ -61,13 +62,16 @@ class TrueVisibility:
         nearest = (np.minimum((np.arange(n) + step // 2) // step, (n - 1) // step) for n in whole.shape)
         usable = whole & ~blocked[np.ix_(*nearest)]
 
-        here = reflected[:-1, :-1]
-        gaps = (other - here for other in (reflected[1:, :-1], reflected[:-1, 1:]))
-        spread = np.sqrt(np.maximum(*(np.einsum("...i,...i->...", gap, gap) for gap in gaps)))
-        usable = usable[:-1, :-1] & whole[1:, :-1] & whole[:-1, 1:]
+        inner = usable[1:-1, 1:-1] & whole[:-2, 1:-1] & whole[2:, 1:-1] & whole[1:-1, :-2] & whole[1:-1, 2:]
+        rows, columns = np.add(np.nonzero(inner), 1)
+        here = reflected[rows, columns]
+        gaps = [reflected[rows + down, columns + right] - here for down, right in ((1, 0), (0, 1), (-1, 0), (0, -1))]
+        spread = np.sqrt(np.max([np.einsum("ij,ij->i", gap, gap) for gap in gaps], 0))
+        areas = np.minimum(*(np.linalg.norm(np.cross(*pair), axis=1) for pair in (gaps[:2], gaps[2:])))
+        usable = np.ones(len(here), bool)
         for level in self._levels:
             sharp = usable & (spread < np.pi / level.rows)
-            level.add(here[sharp])
+            level.add(here[sharp], areas[sharp])
             usable &= ~sharp
 
     def image(self, height: int) -> np.ndarray:
