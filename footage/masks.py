@@ -1,0 +1,61 @@
+"""The steps that fill a folder with masks. What is slow to import is imported only by a step that runs."""
+
+from pathlib import Path
+
+import numpy as np
+
+from ..formats.errors import PanoLessError
+from ..formats.events import Event
+from ..formats.images import write_image
+from ..formats.photos import read_mask, read_photo
+from ..formats.poses import MIN_VIEWS
+from .shots import Shot
+from .steps import Job
+from .tracking import Box, rough_masks
+from .views import View
+
+
+def find(views: list[View], box: Box | None, job: Job) -> None:
+    """Rough masks, for the views in which the object is recognised."""
+    count = 0
+    for view, mask in rough_masks(views, box, job.advance):
+        write_image(job.folder / view.mask_name, np.uint8(255) * mask)
+        count += 1
+    if count < MIN_VIEWS:
+        raise PanoLessError(
+            f"No object was found in more than {count} of the {len(views)} frames, so they share no subject; keep it "
+            "whole and near the middle, or give a box around it with --box."
+        )
+
+
+def adopt(views: list[View], photos: list[Path], given: list[Path], job: Job) -> None:
+    """The user's own masks, as they are. Where the `given` file is the photo itself, its alpha is the mask."""
+    for done, (view, path, file) in enumerate(zip(views, photos, given, strict=True), 1):
+        photo = read_photo(path)
+        mask = photo.alpha if file == path else read_mask(file, view.width, view.height, photo.orientation)
+        if mask is None or (file == path and mask.min() > 0.5):
+            raise PanoLessError(f"{path} has no mask, unlike other photos; add masks/{path.stem}.png, or use --box.")
+        write_image(job.folder / view.mask_name, (255 * mask + 0.5).astype(np.uint8))
+        job.advance(done / len(views))
+
+
+def tighten(shots: list[Shot], rough: Path, job: Job) -> None:
+    """Exact masks at the frames' own size, for the shots that show the object."""
+    from . import outlines, tightening
+
+    found = tightening.tighten(shots, lambda shot: _read(rough, shot.view), job.advance)
+    for shot, outline in found.items():
+        write_image(job.folder / shot.view.mask_name, outlines.fill(outline, shot.view.width, shot.view.height))
+    if absent := [shot.view.path.name for shot in shots if shot not in found]:
+        job.say(Event("warning", f"Left out {len(absent)} frames that do not show the object, such as {absent[0]!r}."))
+
+
+def nearest(views: list[View], folder: Path, index: int) -> np.ndarray:
+    """The mask of a view, or else of the closest in the sequence that has one."""
+    order = sorted(range(len(views)), key=lambda other: abs(other - index))
+    return next(mask for other in order if (mask := _read(folder, views[other])) is not None)
+
+
+def _read(folder: Path, view: View) -> np.ndarray | None:
+    path = folder / view.mask_name
+    return read_photo(path).colour[..., 0] > 127 if path.is_file() else None

@@ -1,0 +1,107 @@
+"""Features of the backdrop, matched between views, in a COLMAP database.
+
+Reflections slide over the object as the camera moves. Left in, they give a model that looks sound and is far off."""
+
+import itertools
+import warnings
+import zlib  # noqa: F401  (if pycolmap is loaded first, zlib hangs and Numba aborts)
+from collections.abc import Callable
+from numbers import Real
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pycolmap
+from PIL import ExifTags, Image
+
+from ..formats.images import write_image
+from .views import View
+
+FEATURE_SIDE = 1280  # pixels; poses are then good to a few hundredths of a degree
+DOUBLED_BELOW = 640  # pixels; smaller pictures are enlarged first, to have enough features
+FEATURES = 2_000
+FAINTEST = 0.002  # SIFT's peak threshold, a third of COLMAP's: a backdrop is often out of focus
+CLEARANCE = 0.015  # of the picture's longer side, kept free around the rough mask
+STRIDES = (1, 2, 4, 7, 11)  # each view is matched with those this much later
+RANKS = (0, 1, 2, 4, 7, 11, 16)  # and with those that rank so in likeness to it, since photos come in any order
+SCOUTS = 200  # features, the largest, by which that is judged
+DESCRIPTOR_LENGTH = 512  # as COLMAP stores them
+SAME_FEATURE = 0.96  # cosine between two descriptors
+FILM_DIAGONAL = 43.27  # mm, of the 35 mm frame that EXIF's equivalent focal length refers to
+
+
+def name_of(index: int) -> str:
+    """A view's name in the database. COLMAP's lists of pairs allow no spaces."""
+    return f"{index:05d}.png"
+
+
+def is_turned(view: View) -> bool:
+    """Portrait views are laid on their side, to share a lens with the landscape ones."""
+    return view.height > view.width
+
+
+def match_backdrop(
+    views: list[View], masks: Callable[[int], np.ndarray], scratch: Path, advance: Callable[[float], None]
+) -> Path:
+    """The database, which is made in `scratch`. `masks` gives the object in the view of an index."""
+    database, lenses = scratch / "features.db", dict[tuple, int]()
+    for folder in ("images", "masks"):
+        (scratch / folder).mkdir()
+    for index, view in enumerate(views):
+        _write_backdrop(view, masks(index), scratch, name_of(index))
+        _extract(view, name_of(index), database, lenses)
+        advance(0.6 * (index + 1) / len(views))
+    pairing = pycolmap.ImportedPairingOptions(match_list_path=scratch / "pairs.txt")
+    pairing.match_list_path.write_text("".join(f"{name_of(a)} {name_of(b)}\n" for a, b in _pairs(database)))
+    verification = pycolmap.TwoViewGeometryOptions(ransac={"random_seed": 0, "max_num_trials": 1_000})
+    pycolmap.match_image_pairs(database, pairing_options=pairing, verification_options=verification)
+    return database
+
+
+def _write_backdrop(view: View, mask: np.ndarray, scratch: Path, name: str) -> None:
+    grey = cv2.cvtColor(view.picture(FEATURE_SIDE), cv2.COLOR_RGB2GRAY)
+    outside = cv2.resize((~mask).view(np.uint8), grey.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    clear = cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_3) > CLEARANCE * max(grey.shape)
+    for folder, image, file in (("images", grey, name), ("masks", np.uint8(255) * clear, f"{name}.png")):
+        write_image(scratch / folder / file, np.ascontiguousarray(np.rot90(image, is_turned(view))))
+
+
+def _extract(view: View, name: str, database: Path, lenses: dict[tuple, int]) -> None:
+    """Views of one size and focal length share a camera; `lenses` has the numbers of those so far."""
+    width, height = sorted(view.size_within(FEATURE_SIDE), reverse=True)
+    actual, equivalent = _focal_lengths(view.path)
+    lens = width, height, actual, equivalent
+    reader = pycolmap.ImageReaderOptions(
+        camera_model="SIMPLE_RADIAL", mask_path=database.parent / "masks", existing_camera_id=lenses.get(lens, -1)
+    )
+    if equivalent:
+        reader.default_focal_length_factor = equivalent / FILM_DIAGONAL * np.hypot(width, height) / width
+    sift = {"peak_threshold": FAINTEST, "max_num_features": FEATURES, "first_octave": -int(width < DOUBLED_BELOW)}
+    options = pycolmap.FeatureExtractionOptions(sift=sift)
+    pycolmap.extract_features(database, database.parent / "images", [name], pycolmap.CameraMode.SINGLE, reader, options)
+    lenses.setdefault(lens, len(lenses) + 1)
+
+
+def _focal_lengths(photo: Path) -> tuple[float, float]:
+    """The actual one and its 35 mm equivalent, or 0 where EXIF does not say."""
+    if photo.suffix.lower() == ".exr":
+        return 0, 0
+    with warnings.catch_warnings(action="ignore"), Image.open(photo) as image:
+        tags = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif)  # the PNG plug-in's own would decode every pixel
+    lengths = (tags.get(tag) for tag in (ExifTags.Base.FocalLength, ExifTags.Base.FocalLengthIn35mmFilm))
+    actual, equivalent = (float(length) if isinstance(length, Real) and float(length) > 0 else 0 for length in lengths)
+    return actual, equivalent
+
+
+def _pairs(database: Path) -> list[tuple[int, int]]:
+    with pycolmap.Database.open(database) as opened:
+        images = sorted(opened.read_all_images(), key=lambda image: image.name)
+        scouts = [opened.read_descriptors(image.image_id).data[-SCOUTS:].astype(np.float32) for image in images]
+    alike = np.zeros((len(scouts), len(scouts)))
+    for one, other in itertools.combinations(range(len(scouts)), 2):
+        closest = (scouts[one] @ scouts[other].T).max(1, initial=0) / DESCRIPTOR_LENGTH**2
+        alike[one, other] = alike[other, one] = np.count_nonzero(closest > SAME_FEATURE)
+    pairs = {(first, first + stride) for stride in STRIDES for first in range(len(scouts) - stride)}
+    for one, row in enumerate(np.argsort(-alike, kind="stable")):
+        pairs |= {(min(one, other), max(one, other)) for other in row[np.isin(np.arange(len(row)), RANKS)].tolist()}
+    return sorted((one, other) for one, other in pairs if one != other)

@@ -1,0 +1,98 @@
+"""Outlines as closed polygons, (N, 2) columns and rows with pixel centres at +0.5, and snapping them to edges."""
+
+import cv2
+import numpy as np
+from scipy import ndimage
+from skimage.measure import find_contours
+
+from ..formats.sphere import unit
+
+Outline = list[np.ndarray]  # the object's and its holes', each with the object on the same hand
+
+OVERHANG = 16  # pixels by which the outline of a cut object runs on beyond the frame
+SHORTEST = 24  # pixels around; less is a speck
+SUBPIXELS = 8  # each way, for a mask's coverage
+STEP = 0.5  # pixels between the offsets tried
+ALONG = 2.5  # pixels over which an edge must run with the outline
+BEYOND = (1.5, 4.0)  # pixels outside an edge, where the backdrop is sampled
+NOISE = 1.0  # 8-bit codes per pixel; a gentler slope is no edge
+STIFFNESS = 3.0  # the cost of a slope of 1 against the starting outline, in units of log contrast
+PULL = 0.3  # and that of the farthest move, so that an outline stays put where there is no edge
+RUN_UP = 64  # points; a closed path is found as an open one that overlaps itself by so many
+
+
+def trace(coverage: np.ndarray, blur: float) -> Outline:
+    """Where a mask from 0 to 1 crosses one half, once blurred by so many pixels."""
+    field = np.pad(cv2.GaussianBlur(coverage.astype(np.float32), (0, 0), blur), OVERHANG, mode="edge")
+    left, top, width, height = cv2.boundingRect((field > 0.01).view(np.uint8))
+    loops = find_contours(np.pad(field[top : top + height, left : left + width], 1), 0.5) if width else []
+    return [loop[:-1, ::-1] + (left, top) - OVERHANG - 0.5 for loop in loops if len(loop) > SHORTEST]
+
+
+def fill(outline: Outline, width: int, height: int) -> np.ndarray:
+    """(height, width) uint8 coverage."""
+    mask, points = np.zeros((height, width), np.uint8), np.concatenate([np.empty((0, 2)), *outline])
+    low = np.floor(points.min(0, initial=max(width, height))).clip(0).astype(int)
+    high = np.minimum(np.ceil(points.max(0, initial=0)), (width, height)).astype(int)
+    if (high > low).all():
+        fine = np.zeros(SUBPIXELS * (high - low)[::-1], np.uint8)
+        cv2.fillPoly(fine, [(SUBPIXELS * (loop - low) - 0.5).round().astype(np.int32) for loop in outline], (255,))
+        mask[low[1] : high[1], low[0] : high[0]] = cv2.resize(fine, tuple(high - low), interpolation=cv2.INTER_AREA)
+    return mask
+
+
+def extent(outline: Outline) -> float:
+    """The longer side of the box around it."""
+    return float(np.ptp(np.concatenate(outline), axis=0).max())
+
+
+def snap(outline: Outline, picture: np.ndarray, reach: float) -> Outline:
+    """Moved by up to `reach` pixels, onto the edge of the object in an 8-bit picture."""
+    pixels = picture.astype(np.float32)
+    return [_snap_loop(_evenly(loop), pixels, reach) for loop in outline]
+
+
+def _snap_loop(loop: np.ndarray, pixels: np.ndarray, reach: float) -> np.ndarray:
+    outwards = unit(ndimage.gaussian_filter1d(loop, ALONG, 0, order=1, mode="wrap"))[:, ::-1] * (1, -1)
+    offsets = STEP * np.arange(-round(reach / STEP), round(reach / STEP) + 1)
+    merits = _edge_merits(loop, outwards, offsets, pixels) - PULL * (offsets / reach) ** 2
+    moves = ndimage.gaussian_filter1d(offsets[_best_path(merits)], ALONG, mode="wrap")
+    return loop + moves[:, None] * outwards
+
+
+def _edge_merits(loop: np.ndarray, outwards: np.ndarray, offsets: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+    """(points, offsets). A mirror squeezes its whole surroundings into the last few pixels, as edges that run with
+    the outline and are often stronger. So an edge counts by how it stands out from what lies beyond it."""
+    near, far = (round(distance / STEP) for distance in BEYOND)
+    across = offsets[0] + STEP * np.arange(-1, len(offsets) + far + 1)
+    places = (loop[:, None] + across[:, None] * outwards[:, None] - 0.5).astype(np.float32)
+    strip = cv2.remap(pixels, places[..., 0], places[..., 1], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
+    slopes = ndimage.gaussian_filter1d((strip[:, 2:] - strip[:, :-2]) / (2 * STEP), ALONG, 0, mode="wrap")
+    strength = np.linalg.norm(slopes, axis=-1) + NOISE
+    beyond = np.lib.stride_tricks.sliding_window_view(strength[:, near:], far - near + 1, 1).mean(-1)
+    in_frame = ((loop > 1) & (loop < np.subtract(pixels.shape[1::-1], 1))).all(1, keepdims=True)
+    return in_frame * np.log(strength[:, : len(offsets)] / beyond)
+
+
+def _best_path(merits: np.ndarray) -> np.ndarray:
+    """A column for each row, with the greatest sum of merits less the cost of changing columns (Viterbi)."""
+    columns = np.arange(merits.shape[1])
+    costs = STIFFNESS * (STEP * (columns[:, None] - columns)) ** 2
+    rows = np.pad(merits, ((RUN_UP, RUN_UP), (0, 0)), mode="wrap")
+    totals, origins = np.zeros(len(columns)), np.empty(rows.shape, int)
+    for index, row in enumerate(rows):
+        options = totals - costs
+        origins[index] = options.argmax(1)
+        totals = options[columns, origins[index]] + row
+    path = [int(totals.argmax())]
+    for origin in origins[:0:-1]:
+        path.append(origin[path[-1]])
+    return np.array(path[::-1])[RUN_UP:-RUN_UP]
+
+
+def _evenly(loop: np.ndarray) -> np.ndarray:
+    """With points a pixel apart."""
+    closed = np.vstack([loop, loop[:1]])
+    lengths = np.concatenate([[0], np.linalg.norm(np.diff(closed, axis=0), axis=1).cumsum()])
+    places = np.linspace(0, lengths[-1], max(round(lengths[-1]), 3), endpoint=False)
+    return np.column_stack([np.interp(places, lengths, coordinate) for coordinate in closed.T])

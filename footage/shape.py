@@ -1,0 +1,121 @@
+"""One smooth shape that fits the outlines in all the views, and its own outline in each."""
+
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from ..formats.errors import PanoLessError
+from ..formats.poses import MIN_VIEWS
+from ..formats.sphere import unit
+from ..trainer.align.iteration import Estimate, Task, iterate
+from ..trainer.align.observations import draw_outline
+from ..trainer.align.poses import Poses
+from ..trainer.capture import Frame
+from ..trainer.hull import carve
+from ..trainer.material import Material
+from ..trainer.placement import place
+from ..trainer.surface.grid import Surface
+from .outlines import Outline, extent, fill, trace
+from .shots import Shot
+
+FITTED_SIDE = 400  # pixels across the object in the masks that are fitted and drawn
+BORDER = 8  # pixels kept around them
+MOST_BITE = 2.0  # cells by which a mask may fall short
+ITERATIONS = 8
+OUTLINE_POINTS = 15_000
+STRAY = 0.5  # of the object's apparent radius; an outline this far from where the others put it is of something else
+
+
+@dataclass(frozen=True)
+class Shape:
+    vertices: np.ndarray  # (N, 3), in the world
+    triangles: np.ndarray  # (M, 3)
+
+    def outline(self, shot: Shot) -> Outline:
+        """Empty unless the shape is in front of the camera."""
+        if shot.camera.project(self.vertices)[1].min() <= 0:
+            return []
+        pixels = shot.project(self.vertices)
+        scale = 2 * FITTED_SIDE / np.ptp(pixels, axis=0).max()
+        origin = pixels.min(0) - BORDER / scale
+        corners = (16 * ((pixels - origin) * scale - 0.5)).round().astype(np.int32)[self.triangles]
+        canvas = np.zeros((2 * (FITTED_SIDE + BORDER),) * 2, np.uint8)
+        first, second = (corners[:, 1:] - corners[:, :1]).astype(float).transpose(1, 2, 0)
+        for triangle in corners[first[0] * second[1] >= first[1] * second[0]]:  # one side covers it all
+            cv2.fillConvexPoly(canvas, triangle, (1,), shift=4)
+        return [loop / scale + origin for loop in trace(canvas, 2)]
+
+
+def fit_shape(outlines: dict[Shot, Outline], cells_across: int, quorum: float) -> Shape:
+    """A few outlines may be wholly wrong, and many in part: a hollow needs all the views within `quorum` radians."""
+    placement, frames = place([_frame(shot, outlines[shot]) for shot in _consistent(outlines)])
+    poses = Poses.as_listed([frame.camera for frame in frames])
+    hull = _generous_hull(frames, cells_across, quorum)
+    estimate = Estimate(hull, poses, np.zeros((len(frames), 3)), Material.named(None))
+    task = Task(frames, draw_outline(frames, OUTLINE_POINTS, np.random.default_rng(0)), moves_cameras=False)
+    for _ in range(ITERATIONS):
+        estimate = iterate(task, estimate)
+    vertices, _, triangles = estimate.surface.subdivided().mesh()
+    return Shape(placement.centre + placement.radius * vertices, triangles)
+
+
+def _generous_hull(frames: list[Frame], cells_across: int, quorum: float) -> Surface:
+    """The fit must come from outside. From the strict hull it would settle in the bites that rough masks have."""
+    strict = carve(frames, cells_across)
+    points = strict.origin + strict.cell * np.indices(strict.coefficients.shape).reshape(3, -1).T
+    cones = np.array([_distances(frame, points) for frame in frames], np.float32)
+    bearings = unit(np.array([frame.camera.position for frame in frames]))
+    distances = np.max([cones[near].min(0) for near in bearings @ bearings.T > np.cos(quorum)], 0)
+    field = np.maximum(distances.reshape(strict.coefficients.shape), strict.coefficients - MOST_BITE * strict.cell)
+    return replace(strict, coefficients=np.minimum(field, strict.coefficients).astype(np.float32))
+
+
+def _distances(frame: Frame, points: np.ndarray) -> np.ndarray:
+    """From each point to the cone through a frame's mask, negative inside."""
+    inside = (frame.mask > 127).view(np.uint8)
+    inwards, outwards = (cv2.distanceTransform(side, cv2.DIST_L2, cv2.DIST_MASK_5) for side in (inside, 1 - inside))
+    pixels, depths = frame.camera.project(points)
+    found = ndimage.map_coordinates(outwards - inwards, pixels.T[::-1] - 0.5, order=1, cval=FITTED_SIDE)
+    return found * np.abs(depths) / frame.camera.focal[0]
+
+
+def _consistent(outlines: dict[Shot, Outline]) -> list[Shot]:
+    """The shots whose outlines agree about where the object is and how large."""
+    shots = list(outlines)
+    rays, spreads = map(np.array, zip(*(_cone(shot, outlines[shot]) for shot in shots), strict=True))
+    positions = np.array([shot.camera.position for shot in shots])
+    across, weights = np.eye(3) - rays[:, :, None] * rays[:, None], np.ones(len(shots))
+    for _ in range(10):
+        weighted = across * weights[:, None, None]
+        centre = np.linalg.lstsq(weighted.sum(0), np.einsum("nij,nj->i", weighted, positions), rcond=None)[0]
+        misses = np.linalg.norm(unit(centre - positions) - rays, axis=1) / spreads
+        weights = 1 / (1 + (2 * misses / STRAY) ** 2)
+    radii = np.linalg.norm(centre - positions, axis=1) * spreads
+    agree = (misses < STRAY) & (np.abs(radii - np.median(radii)) <= STRAY * np.median(radii))
+    if agree.sum() < max(MIN_VIEWS, len(shots) / 2):
+        raise PanoLessError(
+            "The cameras do not circle one common object; walk around it, and if the wrong thing was masked, give a "
+            "box around it with --box."
+        )
+    return [shot for shot, agrees in zip(shots, agree, strict=True) if agrees]
+
+
+def _cone(shot: Shot, outline: Outline) -> tuple[np.ndarray, float]:
+    """The axis and half-angle of the narrowest cone around an outline."""
+    centre, radius = cv2.minEnclosingCircle(np.concatenate(outline).astype(np.float32))
+    return shot.camera.rays(np.array(centre)), radius / shot.camera.focal[0]
+
+
+def _frame(shot: Shot, outline: Outline) -> Frame:
+    """As the trainer would read it, but shrunk, and with no colour."""
+    width, height = shot.view.size_within(max(shot.view.width, shot.view.height) * FITTED_SIDE / extent(outline))
+    scale = np.divide((width, height), (shot.view.width, shot.view.height))
+    whole = fill([scale * shot.undistort(loop) for loop in outline], width, height)
+    left, top, across, down = cv2.boundingRect(whole)
+    left, top = max(left - BORDER, 0), max(top - BORDER, 0)
+    mask = whole[top : top + down + 2 * BORDER, left : left + across + 2 * BORDER].copy()
+    camera = shot.camera.resized(width, height).cropped(left, top, mask.shape[1], len(mask))
+    blank = np.zeros((*mask.shape, 3), np.uint8)
+    return Frame(shot.view.path.name, camera, (left, top, width, height), blank, mask, blank[..., 0])

@@ -1,0 +1,146 @@
+"""Cameras from the backdrop, by COLMAP, in an upright world."""
+
+import copy
+import tempfile
+import zlib  # noqa: F401  (if pycolmap is loaded first, zlib hangs and Numba aborts)
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pycolmap
+
+from ..formats.camera import Camera
+from ..formats.errors import PanoLessError
+from ..formats.events import Event
+from ..formats.poses import MIN_VIEWS, upright
+from .matching import is_turned, match_backdrop
+from .shots import Shot
+from .steps import Job
+from .views import View
+
+OPENING_ANGLES = (8.0, 3.0)  # degrees of parallax in the first pair; COLMAP's 16 is more than a far backdrop gives
+ENOUGH = 0.8  # share of the views in one model at which no other opening is tried
+STILL = 2.0  # pixels; a backdrop that moves by less between all matched views was filmed from a tripod
+OUTLIER = 0.5  # pixels of reprojection error at which a feature's weight is halved
+DISTORTION_EVIDENCE = 0.95  # of the error without distortion; freeing it for less costs percents of focal length
+FIELDS_OF_VIEW = np.radians([3, 140])  # beyond these, a solved lens has diverged
+MAPPING = {  # a fraction of COLMAP's usual adjusting along the way, since the model is polished at the end
+    "random_seed": 0,
+    "extract_colors": False,
+    "min_model_size": MIN_VIEWS,
+    "ba_refine_extra_params": False,
+    "ba_global_frames_ratio": 1.4,
+    "ba_global_points_ratio": 1.4,
+    "ba_global_max_refinements": 2,
+    "ba_global_max_num_iterations": 30,
+    "ba_global_function_tolerance": 1e-5,
+    "ba_local_max_refinements": 1,
+    "ba_local_max_num_iterations": 10,
+    "ba_local_function_tolerance": 1e-4,
+}
+
+
+def solve_cameras(views: list[View], masks: Callable[[int], np.ndarray], job: Job) -> list[Shot]:
+    """The views that could be placed. `masks` gives the object in the view of an index."""
+    pycolmap.logging.minloglevel = pycolmap.logging.Level.FATAL
+    with tempfile.TemporaryDirectory(dir=job.folder) as scratch:
+        database = match_backdrop(views, masks, Path(scratch), lambda share: job.advance(0.7 * share))
+        _check_movement(database)
+        model = _largest(_models(database, len(views)), len(views), job)
+    model = _polished(model)
+    images = sorted((image for image in model.images.values() if image.has_pose), key=lambda image: image.name)
+    shots = [_shot(views[int(Path(image.name).stem)], image) for image in images]
+    if lost := [view.path.name for view in views if view not in {shot.view for shot in shots}]:
+        cause = "show too little of the backdrop to be placed"
+        job.say(Event("warning", f"Left out {len(lost)} frames that {cause}, such as {lost[0]!r}."))
+    return stood_upright(shots)
+
+
+def stood_upright(shots: list[Shot]) -> list[Shot]:
+    """In a world with Z up, whose origin is where the cameras look, and from which they are 1 away, towards +X."""
+    poses = np.array([shot.camera.to_world for shot in shots])
+    poses[:, :3] = upright(poses) @ poses[:, :3]
+    backs = poses[:, :3, 2]
+    across = np.eye(3) - backs[:, :, None] * backs[:, None]
+    poses[:, :3, 3] -= np.linalg.lstsq(across.sum(0), np.einsum("nij,nj->i", across, poses[:, :3, 3]), rcond=None)[0]
+    poses[:, :3, 3] /= np.linalg.norm(poses[:, :3, 3], axis=1).mean()
+    heading = np.arctan2(backs[:, 1].sum(), backs[:, 0].sum())
+    cosine, sine = np.cos(heading), np.sin(heading)
+    poses[:, :2] = np.array([[cosine, sine], [-sine, cosine]]) @ poses[:, :2]
+    return [replace(shot, camera=replace(shot.camera, to_world=pose)) for shot, pose in zip(shots, poses, strict=True)]
+
+
+def _check_movement(database: Path) -> None:
+    with pycolmap.Database.open(database) as opened:
+        places = {image.image_id: opened.read_keypoints(image.image_id)[:, :2] for image in opened.read_all_images()}
+        shifts = []
+        for pair, geometry in zip(*opened.read_two_view_geometries(), strict=True):
+            (one, other), matches = pycolmap.pair_id_to_image_pair(pair), geometry.inlier_matches
+            if len(matches):
+                shifts.append(np.median(np.hypot(*(places[one][matches[:, 0]] - places[other][matches[:, 1]]).T)))
+    if not shifts:
+        raise PanoLessError(
+            "The frames share no backdrop from which to find the camera; film one subject, with detail behind it."
+        )
+    if max(shifts) < STILL:
+        raise PanoLessError("The camera never moves; leave the object still, and walk around it.")
+
+
+def _models(database: Path, count: int) -> list[pycolmap.Reconstruction]:
+    """Those of the better attempt, largest first."""
+    best: list[pycolmap.Reconstruction] = []
+    for angle in OPENING_ANGLES:
+        opening = {"init_min_tri_angle": angle, "init_min_num_inliers": 50}
+        options = pycolmap.IncrementalPipelineOptions(MAPPING | {"mapper": opening})
+        found = pycolmap.incremental_mapping(database, database.parent / "images", database.parent / "models", options)
+        models = sorted(filter(_is_sound, found.values()), key=lambda model: -model.num_reg_images())
+        best = max(best, models, key=lambda models: models[0].num_reg_images() if models else 0)
+        if best and best[0].num_reg_images() >= ENOUGH * count:
+            break
+    return best
+
+
+def _is_sound(model: pycolmap.Reconstruction) -> bool:
+    angles = [2 * np.arctan(camera.width / 2 / camera.focal_length) for camera in model.cameras.values()]
+    return model.num_reg_images() >= MIN_VIEWS and FIELDS_OF_VIEW[0] < min(angles) <= max(angles) < FIELDS_OF_VIEW[1]
+
+
+def _largest(models: list[pycolmap.Reconstruction], count: int, job: Job) -> pycolmap.Reconstruction:
+    if not models:
+        raise PanoLessError(
+            f"The camera could not be found in {MIN_VIEWS} of the {count} frames; walk around the object rather than "
+            "turning on the spot, and keep nearby things with detail in the picture."
+        )
+    if len(models) > 1:
+        sizes = ", ".join(str(model.num_reg_images()) for model in models)
+        job.say(Event("note", f"The frames fall into separate groups of {sizes}; took the largest."))
+    return models[0]
+
+
+def _polished(model: pycolmap.Reconstruction) -> pycolmap.Reconstruction:
+    """As a pinhole, which is what a phone corrects its pictures to, unless distortion fits clearly better."""
+    pinhole = _adjusted(model, distorts=False)
+    distorted = _adjusted(pinhole, distorts=True)
+    errors = [candidate.compute_mean_reprojection_error() for candidate in (pinhole, distorted)]
+    return distorted if errors[1] < DISTORTION_EVIDENCE * errors[0] else pinhole
+
+
+def _adjusted(model: pycolmap.Reconstruction, distorts: bool) -> pycolmap.Reconstruction:
+    model, options = copy.deepcopy(model), pycolmap.BundleAdjustmentOptions(refine_extra_params=distorts)
+    options.ceres.loss_function_type, options.ceres.loss_function_scale = pycolmap.LossFunctionType.CAUCHY, OUTLIER
+    options.ceres.solver_options.max_num_iterations, options.ceres.solver_options.function_tolerance = 40, 1e-7
+    pycolmap.bundle_adjustment(model, options)
+    model.update_point_3d_errors()
+    return model
+
+
+def _shot(view: View, image: pycolmap.Image) -> Shot:
+    focal, _, _, k1 = image.camera.params.tolist()
+    to_world, size = image.cam_from_world().inverse().matrix(), (image.camera.width, image.camera.height)
+    right, down, forward, position = to_world.T
+    if is_turned(view):
+        right, down, size = -down, right, size[::-1]
+    camera = Camera(np.eye(4), *size, (focal, focal), (size[0] / 2, size[1] / 2))
+    camera = camera.posed(np.column_stack([right, down, forward]), position).resized(view.width, view.height)
+    return Shot(view, camera, np.array([k1, 0, 0, 0, 0]))

@@ -1,0 +1,88 @@
+"""The work folder. Each step fills a folder in it, whole or not at all, and is skipped until its inputs change."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..formats.errors import PanoLessError
+from ..formats.events import Event, Listener
+from ..formats.folders import LITTER, MANIFEST, staged_folder
+from ..formats.transforms import read_json
+
+MARKER = ".panoless-footage"
+RECORD = ".step.json"  # a digest of the step's inputs, and what it had to say
+REVISION = 1  # raise it when a step's output changes, so that older work folders are redone
+SHARES = {"frames": 1, "masks": 4, "poses": 4, "outlines": 2}  # usual parts of the time
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a step's function is given."""
+
+    folder: Path  # to fill
+    advance: Callable[[float], None]  # takes the share of the step that is done
+    say: Listener  # for notes and warnings, which are said again when the step is reused
+
+
+class Work:
+    def __init__(self, folder: Path, listener: Listener) -> None:
+        """Claims a folder that is new, empty, or an earlier run's."""
+        self.folder, self._listener, self._digest = folder, listener, str(REVISION)
+        if folder.is_file():
+            raise PanoLessError(f"{folder} is a file; the prepared capture needs a folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / MARKER).exists() and any(path.name not in LITTER for path in folder.iterdir()):
+            raise PanoLessError(f"{folder} holds files that PanoLess did not write; choose another folder.")
+        (folder / MARKER).touch()
+
+    def step(self, stage: str, name: str, inputs: object, fill: Callable[[Job], None]) -> Path:
+        """The folder `name`, filled anew if `inputs` or those of any earlier step have changed."""
+        self._digest = hashlib.sha256(repr((self._digest, name, inputs)).encode()).hexdigest()
+        target = self.folder / name
+        self._advance(stage, 0)
+        if self._is_finished(target):
+            for kind, text in read_json(target / RECORD)["said"]:
+                self._listener(Event(kind, text))
+        else:
+            self._run(stage, target, fill)
+        self._advance(stage, 1)
+        return target
+
+    def conclude(self, name: str, text: str) -> Path:
+        """Write a file, whole or not at all."""
+        scratch = self.folder / f".{name}.partial"
+        scratch.write_text(text, encoding="utf-8")
+        self._advance(list(SHARES)[-1], 1)
+        return scratch.replace(self.folder / name)
+
+    def _run(self, stage: str, target: Path, fill: Callable[[Job], None]) -> None:
+        said = []
+
+        def say(event: Event) -> None:
+            said.append((event.kind, event.text))
+            self._listener(event)
+
+        for abandoned in self.folder.glob(f".{target.name}.partial-*"):  # by a run that was killed
+            shutil.rmtree(abandoned)
+        with staged_folder(target, "footage step") as scratch:
+            fill(Job(scratch, lambda share: self._advance(stage, share), say))
+            (scratch / RECORD).write_text(json.dumps({"inputs": self._digest, "said": said}), encoding="utf-8")
+
+    def _is_finished(self, target: Path) -> bool:
+        """Files that the user has retouched count as finished; missing ones do not."""
+        if not ((target / RECORD).is_file() and (target / MANIFEST).is_file()):
+            return False
+        whole = all((target / name).is_file() for name in read_json(target / MANIFEST)["files"])
+        return whole and read_json(target / RECORD)["inputs"] == self._digest
+
+    def _advance(self, stage: str, share: float) -> None:
+        before = sum(list(SHARES.values())[: list(SHARES).index(stage)])
+        self._listener(Event("progress", stage, round((before + share * SHARES[stage]) / sum(SHARES.values()), 4)))
+
+
+def fingerprint(files: Iterable[Path]) -> list[tuple[str, int, int]]:
+    """Changes when a file does, without reading it."""
+    return [(path.name, path.stat().st_size, path.stat().st_mtime_ns) for path in files]

@@ -1,0 +1,49 @@
+"""Rough masks to exact ones: each frame's edges say where the outline is, and one shape says which edges to believe."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from ..trainer.compute.threads import each
+from .outlines import Outline, extent, snap, trace
+from .shape import fit_shape
+from .shots import Shot
+
+SNAPPED_SIDE = 640  # pixels across the object at most, where edges are looked for
+ROUGH_BLUR = 0.007  # of a rough mask's size; takes out the stairs of the model's coarse grid
+FIRST_REACH = 0.02  # of the object's size; how far a rough outline may move
+# Cells across the shape, the angle over which views must agree on a hollow, and how far its outline may then move.
+ROUNDS = ((14, np.radians(15), 0.02), (22, np.radians(6), 0.01))
+LEAST_REACH = 2.0  # pixels
+
+
+def tighten(
+    shots: list[Shot], rough: Callable[[Shot], np.ndarray | None], advance: Callable[[float], None]
+) -> dict[Shot, Outline]:
+    """An outline for each shot that shows the object, even if it has no `rough` mask, as when it is too dark."""
+    outlines = _snapped(shots, lambda shot: _traced(shot, rough(shot)), FIRST_REACH)
+    for done, (cells_across, quorum, reach) in enumerate(ROUNDS, 1):
+        advance(done / (len(ROUNDS) + 1))
+        outlines = _snapped(shots, fit_shape(outlines, cells_across, quorum).outline, reach)
+    return outlines
+
+
+def _traced(shot: Shot, mask: np.ndarray | None) -> Outline:
+    if mask is None or not mask.any():
+        return []
+    scale = np.divide((shot.view.width, shot.view.height), mask.shape[::-1])
+    return [scale * loop for loop in trace(mask, ROUGH_BLUR * np.sqrt(mask.sum()))]
+
+
+def _snapped(shots: list[Shot], guess: Callable[[Shot], Outline], reach: float) -> dict[Shot, Outline]:
+    def one(shot: Shot) -> Outline:
+        view, outline = shot.view, guess(shot)
+        size = np.array([view.width, view.height])
+        if not any(((loop > 0) & (loop < size)).all(1).any() for loop in outline):
+            return []
+        picture = view.picture(size.max() * SNAPPED_SIDE / extent(outline))
+        scale = picture.shape[1::-1] / size
+        outline = [loop * scale for loop in outline]
+        return [loop / scale for loop in snap(outline, picture, max(reach * extent(outline), LEAST_REACH))]
+
+    return {shot: outline for shot, outline in zip(shots, each(one, shots), strict=True) if outline}

@@ -1,0 +1,149 @@
+"""Finding the object, and following it from frame to frame. The masks are rough: good to a few pixels."""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+import cv2
+import numpy as np
+
+from ..formats.errors import PanoLessError
+from .segmenter import SIDE, Candidate, Segmenter, overlap
+from .views import View
+
+Box = tuple[float, float, float, float]
+
+MASK_SIDE = 1024  # pixels
+PROBES = (0.5, 0.2, 0.8)  # where in the sequence the object is looked for
+SIZES, ASPECTS = (0.18, 0.35, 0.55, 0.8), (0.5, 1.0, 1.7)  # of the boxes tried there, in the picture's shorter side
+FINALISTS = 4
+OFF_CENTRE = 0.25  # of the picture; a thing this far from the middle is a third as likely to be the subject
+AREAS = (0.002, 0.85)  # shares of the picture between which a thing can be the object
+LEAST_CONFIDENCE = 0.6
+FOLLOWED, RECOGNISED = 0.7, 0.45  # matches at which to look no further, and below which the object is not there
+MARGIN = 0.2  # of the object's size, on each side of a closer look
+WORTH_A_CLOSER_LOOK = 1.4  # magnification
+
+
+def rough_masks(
+    views: list[View], box: Box | None, advance: Callable[[float], None]
+) -> Iterator[tuple[View, np.ndarray]]:
+    """A mask for each view in which the object is recognised. `box` is around it in the first view."""
+    segmenter = Segmenter()
+    start, subject = (0, _boxed(segmenter, views[0], box)) if box else _find(segmenter, views)
+    done = itertools.count(1)
+    for stretch in (views[start:], views[:start][::-1]):
+        last = subject
+        for view in stretch:
+            segmenter.show(view.picture(MASK_SIDE))
+            if found := _follow(segmenter, subject, last):
+                last = found
+                yield view, _closer(segmenter, view, found)
+            advance(next(done) / len(views))
+
+
+def _boxed(segmenter: Segmenter, view: View, box: Box) -> Candidate:
+    segmenter.show(view.picture(MASK_SIDE))
+    wanted = np.array(box)
+    found = _best(segmenter, wanted[None], lambda c: c.confidence * _box_overlap(c.box, wanted))
+    if not found or found.confidence < LEAST_CONFIDENCE:
+        raise PanoLessError(f"No object was found in the box on {view.path.name}; draw it closely around all of it.")
+    return found
+
+
+def _find(segmenter: Segmenter, views: list[View]) -> tuple[int, Candidate]:
+    """The clearest, most central thing that the other probes show too, and the index of its view."""
+    probes = []
+    for index in (round(share * (len(views) - 1)) for share in PROBES):
+        segmenter.show(views[index].picture(MASK_SIDE))
+        probes.append((index, _finalists(segmenter, _central_boxes(views[index]), _prominence)))
+
+    def support(subject: Candidate) -> float:
+        return sum(max((_prominence(c) * _likeness(subject, c) for c in found), default=0) for _, found in probes)
+
+    clear = [(index, c) for index, found in probes for c in found if c.confidence > LEAST_CONFIDENCE and _prominence(c)]
+    if not clear:
+        raise PanoLessError("No object was found near the middle of the frames; give a box around it with --box.")
+    return max(clear, key=lambda pair: _prominence(pair[1]) * support(pair[1]))
+
+
+def _follow(segmenter: Segmenter, subject: Candidate, last: Candidate) -> Candidate | None:
+    """Where it last was, or else anywhere. Comparing with the `subject` as first seen keeps the mask from creeping."""
+
+    def match(candidate: Candidate) -> float:
+        likeness = _likeness(subject, candidate) * _likeness(last, candidate)
+        return candidate.confidence * float(np.sqrt(likeness * _shape_overlap(last, candidate)))
+
+    found = _best(segmenter, np.array([last.box, _grown(last.box, 0.08)]), match)
+    if not found or match(found) < FOLLOWED:
+        size = last.box[2:] - last.box[:2]
+        centres = np.array(list(itertools.product((0.3, 0.5, 0.7), repeat=2)))
+        boxes = np.vstack([np.hstack([centres - size / 2, centres + size / 2]), [0.15, 0.15, 0.85, 0.85]])
+        found = max(filter(None, (found, _best(segmenter, boxes, match))), key=match, default=None)
+    return found if found and match(found) > RECOGNISED else None
+
+
+def _closer(segmenter: Segmenter, view: View, found: Candidate) -> np.ndarray:
+    """The mask, drawn again from a crop if the object is small in the frame."""
+    width, height = view.size_within(MASK_SIDE)
+    mask, window = found.mask(width, height), _grown(found.box, MARGIN).clip(0, 1)
+    extent = window[2:] - window[:2]
+    if 1 / np.sqrt(extent.prod()) < WORTH_A_CLOSER_LOOK:
+        return mask
+    left, top, right, bottom = (window * [width, height, width, height]).round().astype(int)
+    part = np.s_[top:bottom, left:right]
+    segmenter.show(view.picture(MASK_SIDE)[part])
+    before = cv2.resize(mask[part].view(np.uint8), (SIDE // 4, SIDE // 4), interpolation=cv2.INTER_NEAREST) > 0
+    box = (found.box - np.tile(window[:2], 2)) / np.tile(extent, 2)
+    again = _best(segmenter, box[None], lambda c: c.confidence * overlap(c.region, before))
+    if again and again.confidence * overlap(again.region, before) > FOLLOWED:
+        mask[part] = again.mask(right - left, bottom - top)
+    return mask
+
+
+def _finalists(segmenter: Segmenter, boxes: np.ndarray, merit: Callable[[Candidate], float]) -> list[Candidate]:
+    """The best few answers, and the answers to their own boxes, which fit better than the guesses did."""
+    chosen: list[Candidate] = []
+    for candidate in sorted(segmenter.ask(boxes), key=merit, reverse=True):
+        if len(chosen) < min(FINALISTS, len(boxes)) and all(_box_overlap(candidate.box, c.box) < 0.8 for c in chosen):
+            chosen.append(candidate)
+    return chosen + segmenter.ask(np.array([c.box for c in chosen])) if chosen else []
+
+
+def _best(segmenter: Segmenter, boxes: np.ndarray, merit: Callable[[Candidate], float]) -> Candidate | None:
+    return max(_finalists(segmenter, boxes, merit), key=merit, default=None)
+
+
+def _central_boxes(view: View) -> np.ndarray:
+    shorter = min(view.width, view.height) / np.array([view.width, view.height])
+    halves = [size * shorter * np.sqrt([aspect, 1 / aspect]) / 2 for size in SIZES for aspect in ASPECTS]
+    return np.array([[*(0.5 - half), *(0.5 + half)] for half in halves])
+
+
+def _prominence(candidate: Candidate) -> float:
+    """People film their subject whole, central and large. Floors and walls run out of the picture, and what the
+    object reflects is smaller than it."""
+    region, box = candidate.region, candidate.box
+    if not AREAS[0] < region.mean() < AREAS[1]:
+        return 0.0
+    centrality = np.exp(-np.square(((box[:2] + box[2:]) / 2 - 0.5) / OFF_CENTRE).sum())
+    cut = np.concatenate([region[[0, -1]], region[:, [0, -1]].T]).mean(1).sum()  # in lengths of a side
+    return float(candidate.confidence**3 * centrality * region.mean() ** 0.25 * np.exp(-3 * cut))
+
+
+def _likeness(one: Candidate, other: Candidate) -> float:
+    return max(float(one.look @ other.look), 0.0)
+
+
+def _shape_overlap(one: Candidate, other: Candidate) -> float:
+    """Wherever in the picture the two are."""
+    shift = np.argwhere(one.region).mean(0) - np.argwhere(other.region).mean(0)
+    return overlap(one.region, np.roll(other.region, shift.round().astype(int), (0, 1)))
+
+
+def _box_overlap(one: np.ndarray, other: np.ndarray) -> float:
+    shared = (np.minimum(one[2:], other[2:]) - np.maximum(one[:2], other[:2])).clip(0).prod()
+    return float(shared / ((one[2:] - one[:2]).prod() + (other[2:] - other[:2]).prod() - shared))
+
+
+def _grown(box: np.ndarray, share: float) -> np.ndarray:
+    return box + share * np.concatenate([box[:2] - box[2:], box[2:] - box[:2]])

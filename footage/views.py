@@ -1,0 +1,62 @@
+"""The prepared frames, as the steps that look for masks and poses see them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ..formats.colour import LUMINANCE, from_srgb, to_bytes
+from ..formats.errors import PanoLessError
+from ..formats.photos import read_photo
+
+USUAL_LIGHT = 0.18  # the median of a well exposed picture
+MOST_GAIN = 256.0  # beyond eight stops, 8-bit frames hold only noise
+FLICKER = 4  # 8-bit codes by which a still picture may vary
+
+
+@dataclass(frozen=True)
+class View:
+    path: Path
+    width: int
+    height: int
+
+    @property
+    def mask_name(self) -> str:
+        return f"{self.path.stem}.png"
+
+    def size_within(self, side: float) -> tuple[int, int]:
+        """Width and height, shrunk if need be so that neither exceeds `side`."""
+        scale = min(1.0, side / max(self.width, self.height))
+        return max(round(self.width * scale), 1), max(round(self.height * scale), 1)
+
+    def picture(self, side: float) -> np.ndarray:
+        """8-bit sRGB of that size. Dark frames are brightened, so that brackets look alike."""
+        colour = np.ascontiguousarray(read_photo(self.path).colour)
+        colour = np.nan_to_num(colour, posinf=0).clip(0) if colour.dtype.kind == "f" else colour
+        colour = cv2.resize(colour, self.size_within(side), interpolation=cv2.INTER_AREA)
+        if colour.dtype.kind == "f":
+            return to_bytes(colour * (USUAL_LIGHT / max(_median(colour[::8, ::8]), 1e-12)))
+        light = from_srgb(np.linspace(0, 1, np.iinfo(colour.dtype).max + 1))
+        gain = np.clip(USUAL_LIGHT / max(_median(light[colour[::8, ::8]]), 1e-12), 1, MOST_GAIN)
+        return to_bytes(light * gain)[colour]
+
+
+def check_movement(views: list[View]) -> None:
+    """Raise at once if the frames' borders stay the same, as they do from a tripod."""
+    probes = [
+        cv2.resize(view.picture(256), (32, 32), interpolation=cv2.INTER_AREA) for view in views[:: len(views) // 5]
+    ]
+    change = np.ptp(probes, axis=0)
+    change[4:-4, 4:-4] = 0  # where the object may be turning
+    if change.max() <= FLICKER:
+        raise PanoLessError(
+            "The backdrop is the same in all frames, so the camera never moves or sees no detail; leave the object "
+            "still, and walk around it."
+        )
+
+
+def _median(light: np.ndarray) -> float:
+    """Or a share of the bright parts' light, so that a black backdrop does not burn the object out."""
+    median, bright = np.quantile(light @ LUMINANCE, [0.5, 0.9])
+    return float(max(median, bright / 4))
