@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import importlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from . import console
 from .benchmark_gen import options as generator
 from .evaluation import options as evaluation
 from .evaluation.benchmark import options as benchmark
+from .formats.axes import UPS, spelled_out
 from .formats.errors import PanoLessError
 from .formats.events import Event, Listener
 from .formats.lifeline import exit_with_stdin
@@ -18,6 +20,8 @@ from .formats.materials import MATERIALS
 from .trainer.settings import ABLATIONS, DEVICES, FILLS, PRESETS, Settings
 
 Command = Callable[[argparse.Namespace, Listener], object]
+
+SOURCE_HELP = "a video, a folder of photos, a COLMAP project, or a transforms.json or its folder"
 
 
 @contextmanager
@@ -30,19 +34,25 @@ def _importing() -> Iterator[None]:
 
 
 def _reconstruct(arguments: argparse.Namespace, listener: Listener) -> None:
-    from .formats.folders import check_replaceable
-    from .formats.transforms import find_transforms, read_transforms
+    from .pipeline import prepare
 
-    chosen = {name: getattr(arguments, name) for name in ("preset", "device", "steps", "seed", "map_height", "fill")}
-    chosen |= {"points": arguments.points, "ablation": arguments.ablation}
+    names = "preset", "device", "steps", "seed", "map_height", "fill", "points", "ablation", "colour_space", "up"
+    chosen = {name: getattr(arguments, name) for name in names}
     settings = Settings(**chosen, reflectance=tuple(arguments.reflectance or ()) or MATERIALS[arguments.material])
-    read_transforms(find_transforms(arguments.capture))  # the commonest mistakes, before torch takes its time to load
-    check_replaceable(arguments.output, "result")
+    box = arguments.box and tuple(arguments.box)
+    training = prepare(arguments.source, arguments.output, settings, listener, box, arguments.work)
     with _importing():
-        from .trainer.reconstruction import reconstruct
+        importlib.import_module(".trainer.reconstruction", __package__)
 
-    result = reconstruct(arguments.capture, arguments.output, settings, listener, arguments.preview)
+    result = training.run(arguments.preview)
     listener(Event("note", f"{result.report['coverage']:.0%} of the sphere was seen well enough to trust."))
+    listener(Event("done", str(arguments.output)))
+
+
+def _frames(arguments: argparse.Namespace, listener: Listener) -> None:
+    from .pipeline import write_frames
+
+    write_frames(arguments.source, arguments.output, arguments.numbers, arguments.as_coded, listener)
     listener(Event("done", str(arguments.output)))
 
 
@@ -65,6 +75,16 @@ def _doctor(arguments: argparse.Namespace) -> int:
     return 0 if findings["ready"] else 1
 
 
+def _add_source(command: argparse.ArgumentParser) -> None:
+    command.add_argument("source", type=Path, metavar="SOURCE", help=SOURCE_HELP)
+    group = command.add_argument_group("reading the source")
+    sides = "LEFT", "TOP", "RIGHT", "BOTTOM"
+    group.add_argument("--box", type=float, nargs=4, metavar=sides, help="the object in the first frame, from 0 to 1")
+    group.add_argument("--colour-space", "--color-space", metavar="NAME", help="OpenColorIO's; default: as tagged")
+    group.add_argument("--up", type=spelled_out, choices=UPS, help="of the poses, as in --up Y or --up=-Y")
+    group.add_argument("--work", type=Path, metavar="DIR", help="for prepared footage; default: RESULT.capture")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="panoless", description="The surroundings of a shiny object, as an HDRI.")
     commands = parser.add_subparsers(required=True, dest="command", metavar="COMMAND")
@@ -79,8 +99,8 @@ def _parser() -> argparse.ArgumentParser:
 
     generator.add_arguments(job("generate", generator.run, "render a one-sided capture with ground truth"))
 
-    command = job("reconstruct", _reconstruct, "recover the surroundings from a capture")
-    command.add_argument("capture", type=Path, help="a folder with transforms.json, or that file")
+    command = job("reconstruct", _reconstruct, "recover the surroundings from footage or a capture")
+    _add_source(command)
     command.add_argument("-o", "--output", type=Path, required=True, metavar="RESULT", help="the folder to write")
     command.add_argument("--preset", choices=PRESETS, default="standard", help="default: standard")
     command.add_argument("--device", choices=DEVICES, default="auto", help="for the surfels; default: auto")
@@ -94,6 +114,12 @@ def _parser() -> argparse.ArgumentParser:
     material.add_argument("--material", choices=MATERIALS, default="auto", help="what the object is; default: auto")
     material.add_argument("--reflectance", type=float, nargs=3, metavar=("R", "G", "B"), help="linear, seen head on")
     command.add_argument("--preview", type=Path, metavar="FILE.png", help="keep a picture of the map so far here")
+
+    command = job("frames", _frames, "save upright frames of footage, such as the first, to measure a box on")
+    command.add_argument("source", type=Path, metavar="SOURCE", help=SOURCE_HELP)
+    command.add_argument("-o", "--output", type=Path, required=True, metavar="DIR", help="the folder to write")
+    command.add_argument("--numbers", type=int, nargs="+", default=[0], metavar="N", help="from 0; default: the first")
+    command.add_argument("--as-coded", action="store_true", help="keep a video's values, for --colour-space")
 
     command = job("render", _render, "draw a result from other cameras")
     command.add_argument("result", type=Path, help="a folder written by reconstruct")

@@ -2,10 +2,10 @@
 
 import bpy
 
-from . import job_operators, overlay, panels, preferences, result_operators, running, settings
+from . import box, job_operators, overlay, panels, preferences, result_operators, running, settings
 
 _register_classes, _unregister_classes = bpy.utils.register_classes_factory(
-    (*settings.CLASSES, *preferences.CLASSES, *job_operators.CLASSES, *result_operators.CLASSES, *panels.CLASSES)
+    [one for part in (settings, preferences, box, job_operators, result_operators, panels) for one in part.CLASSES]
 )
 
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -15,7 +15,13 @@ from ..formats.lifeline import GRACE_SECONDS
 READ_BYTES = 32_768  # of the log per poll, which bounds a poll's time however much a process prints
 KILL_SECONDS = GRACE_SECONDS + 1  # after a cancel; a process that holds its lifeline is gone by then
 SETTLED_FRACTION = 0.03  # of a step; before this, its pace is too uncertain to tell the time left
+SUPERVISED = ("--progress", "json", "--exit-with-stdin")  # the options that make a command of ours a `Step`
 STAGES = {  # the trainer's names for them, in an artist's words
+    "frames": "Choosing frames",
+    "decode": "Reading the clip",
+    "masks": "Masking the object",
+    "poses": "Solving the cameras",
+    "outlines": "Tightening the masks",
     "read": "Reading frames",
     "start": "Finding the outline",
     "align": "Aligning reflections",
@@ -33,6 +39,7 @@ class Step:
     command: Sequence[str | Path]
     share: float  # of the job's time, relative to the other steps
     inspect: Callable[[str], None] | None = None  # given each line that is not an event; may raise PanoLessError
+    variables: dict[str, str] = field(default_factory=dict)  # added to its environment
 
 
 class Job:
@@ -111,7 +118,7 @@ class Job:
                     stdin=subprocess.PIPE,
                     stdout=log,
                     stderr=log,
-                    env=os.environ | {"PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"},
+                    env=os.environ | {"PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"} | step.variables,
                     creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
                 )
         except OSError as error:

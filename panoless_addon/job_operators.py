@@ -41,7 +41,7 @@ class PANOLESS_OT_reconstruct_environment(StartsJob, bpy.types.Operator):
     bl_options = {"UNDO"}
 
     capture: bpy.props.StringProperty(
-        description="A capture on disk, in place of the source that the sidebar names", options={"SKIP_SAVE", "HIDDEN"}
+        description="A video, photos or a capture, in place of the sidebar's source", options={"SKIP_SAVE", "HIDDEN"}
     )
 
     def plan(self, task: Task, context: bpy.types.Context) -> None:
@@ -62,6 +62,18 @@ class PANOLESS_OT_render_dataset(StartsJob, bpy.types.Operator):
         tasks.plan_dataset(task, context)
 
 
+class PANOLESS_OT_draw_box(StartsJob, bpy.types.Operator):
+    """Show the first frame and drag a box around the shiny object, if the wrong thing is found automatically"""
+
+    bl_idname = "panoless.draw_box"
+    bl_label = "Draw Box"
+
+    def plan(self, task: Task, context: bpy.types.Context) -> None:
+        from . import tasks
+
+        tasks.plan_box(task, context)
+
+
 class PANOLESS_OT_set_up_trainer(StartsJob, bpy.types.Operator):
     """Download PyTorch and the trainer's other packages (up to 3 GB) into a Python environment of its own"""
 
@@ -71,8 +83,8 @@ class PANOLESS_OT_set_up_trainer(StartsJob, bpy.types.Operator):
     def plan(self, task: Task, context: bpy.types.Context) -> None:
         if trainer_setup.preferences().python:
             raise PanoLessError("The preferences name an interpreter; clear it to use the add-on's own environment.")
-        task.steps = trainer_setup.install_steps(trainer_setup.preferences().cuda)
-        task.deliver = trainer_setup.finish_install
+        extras = trainer_setup.chosen_extras()
+        task.steps, task.deliver = trainer_setup.install_steps(extras), lambda: trainer_setup.finish_install(extras)
 
 
 class PANOLESS_OT_check_trainer(StartsJob, bpy.types.Operator):
@@ -108,6 +120,7 @@ class PANOLESS_OT_cancel(Reporting, bpy.types.Operator):
 CLASSES = (
     PANOLESS_OT_reconstruct_environment,
     PANOLESS_OT_render_dataset,
+    PANOLESS_OT_draw_box,
     PANOLESS_OT_set_up_trainer,
     PANOLESS_OT_check_trainer,
     PANOLESS_OT_cancel,

@@ -23,12 +23,15 @@ class PANOLESS_PT_reconstruct(Sidebar, bpy.types.Panel):
             widgets.paragraph(box, context, "The trainer needs a one-time download.", "INFO")
             widgets.set_up_button(box, context)
             box.operator("preferences.addon_show", text="Use My Own Python", icon="PREFERENCES").module = EXTENSION
-        layout.row().prop(settings, "source", expand=True)
+        layout.prop(settings, "source")
         if settings.source == "OBJECT":
             active = context.view_layer.objects.active
             layout.prop(settings, "reflector", placeholder=active.name if active else "Active object")
+        elif settings.source == "CAPTURE":
+            layout.prop(settings, "capture", placeholder="Video, photos or poses")
         else:
-            layout.prop(settings, "capture")
+            layout.prop(context.scene, "camera")
+            layout.prop(settings, "clip", placeholder="The camera's own")
         layout.prop(settings, "preset")
         row = layout.row()
         row.scale_y = 1.5
@@ -72,6 +75,30 @@ class PANOLESS_PT_capture(Sidebar, bpy.types.Panel):
         except PanoLessError as error:
             widgets.paragraph(layout, context, str(error), "ERROR")
         layout.operator("panoless.render_dataset", icon="RENDER_ANIMATION")
+
+
+class PANOLESS_PT_footage(Sidebar, bpy.types.Panel):
+    bl_label = "Footage"
+    bl_parent_id = "PANOLESS_PT_reconstruct"
+
+    @classmethod
+    def poll(cls, context: bpy.types.Context) -> bool:
+        return context.scene.panoless.source != "OBJECT"
+
+    def draw(self, context: bpy.types.Context) -> None:
+        layout, settings = widgets.native(self.layout), context.scene.panoless
+        if trainer_setup.lacks_footage() and not running.busy():
+            box = layout.box()
+            widgets.paragraph(box, context, "Video, photos and COLMAP need Footage Support.", "INFO")
+            box.prop(trainer_setup.preferences(), "footage")
+            widgets.set_up_button(box, context)
+        layout.operator("panoless.draw_box", icon="SELECT_SET")
+        layout.prop(settings, "use_box")
+        column = layout.column(align=True)
+        for index, side in enumerate(("Left", "Top", "Right", "Bottom") if settings.use_box else ()):
+            column.prop(settings, "box", index=index, text=side, slider=True)
+        layout.prop(settings, "colour_space", text="Colors", placeholder="As the files say")
+        layout.prop(settings, "up" if settings.source == "CAPTURE" else "train_views")
 
 
 class PANOLESS_PT_options(Sidebar, bpy.types.Panel):
@@ -145,6 +172,7 @@ class PANOLESS_PT_tools(OfRecoveredWorld, bpy.types.Panel):
 CLASSES = (
     PANOLESS_PT_reconstruct,
     PANOLESS_PT_capture,
+    PANOLESS_PT_footage,
     PANOLESS_PT_options,
     PANOLESS_PT_world,
     PANOLESS_PT_mask,

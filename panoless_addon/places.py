@@ -24,13 +24,21 @@ def absolute(path: str) -> Path:
     return Path(bpy.path.abspath(path)).expanduser().absolute()
 
 
-def new_run_folder(output: str, name: str) -> Path:
-    """A new, empty, numbered folder, so that no run replaces another. An unsaved file's // is PanoLess in the home."""
+def output_folder(output: str) -> Path:
+    """Where the runs go. An unsaved file's // is PanoLess in the home."""
     output = output or "//"
-    parent = Path.home() / "PanoLess" if output.startswith("//") and not bpy.data.filepath else absolute(output)
+    return Path.home() / "PanoLess" if output.startswith("//") and not bpy.data.filepath else absolute(output)
+
+
+def safe_name(name: str) -> str:
+    return bpy.path.clean_name(name)[:MAX_NAME_LENGTH]
+
+
+def new_run_folder(output: str, name: str) -> Path:
+    """A new, empty, numbered folder, so that no run replaces another."""
+    parent, stem = output_folder(output), safe_name(name)
     try:
         parent.mkdir(parents=True, exist_ok=True)
-        stem = bpy.path.clean_name(name)[:MAX_NAME_LENGTH]
         numbered = (parent / f"{stem}_{number:03d}" for number in itertools.count(1))
         folder = next(path for path in numbered if not path.exists())
         folder.mkdir()

@@ -25,12 +25,18 @@ class Preferences(bpy.types.AddonPreferences):
         name="CUDA Support",
         description="Also install gsplat, which needs an NVIDIA GPU and the CUDA toolkit. The CPU needs neither",
     )
+    footage: BoolProperty(
+        name="Footage Support",
+        description="Also install what video, photos, COLMAP models and named color spaces need",
+        default=True,
+    )
     diagnosis: StringProperty(options={"HIDDEN"})
 
     def draw(self, context: bpy.types.Context) -> None:
         layout = widgets.native(self.layout)
         layout.prop(self, "python", placeholder="The add-on's own environment")
         if not self.python:
+            layout.prop(self, "footage")
             layout.prop(self, "cuda")
             widgets.set_up_button(layout, context)
         layout.operator("panoless.check_trainer", icon="FILE_REFRESH")

@@ -16,6 +16,7 @@ from bpy.props import (
     StringProperty,
 )
 
+from ..formats.axes import AXES, CAMERAS
 from ..formats.materials import MATERIALS
 from . import node_names
 
@@ -52,21 +53,57 @@ def _choice(name: str, default: str, *items: tuple[str, str, str, int]) -> Any:
     return EnumProperty(name=name, items=items, default=default, options=set())
 
 
+def _forget_box(settings: "SceneSettings", context: bpy.types.Context) -> None:
+    settings.use_box = False
+
+
 class SceneSettings(bpy.types.PropertyGroup):
     source: _choice(
         "Source",
         "OBJECT",
         ("OBJECT", "Object", "Render a shiny object of this scene, then reconstruct from those views", 0),
-        ("CAPTURE", "Capture", "Reconstruct from a capture on disk", 1),
+        ("CAPTURE", "Capture", "Reconstruct from a video, a folder of photos or a posed capture on disk", 1),
+        ("TRACKED", "Tracked Camera", "Reconstruct from the scene's camera and the plates that it was matched to", 2),
     )
     reflector: PointerProperty(
         name="Reflector", description="The shiny object. Leave empty to use the active one", type=bpy.types.Object
     )
     capture: StringProperty(
         name="Capture",
-        description="A capture's folder or its transforms.json",
+        description="A video, a folder of photos, a COLMAP project, or a transforms.json or its folder",
         subtype="FILE_PATH",
         options=_RELATIVE,
+        update=_forget_box,
+    )
+    clip: PointerProperty(
+        name="Plates",
+        description="Leave empty to use the Camera Solver's clip, the camera's background or the scene's active clip",
+        type=bpy.types.MovieClip,
+        update=_forget_box,
+    )
+    use_box: BoolProperty(
+        name="Use Box", description="Mask what is in the box, rather than find the object automatically", options=set()
+    )
+    box: FloatVectorProperty(
+        name="Box",
+        description="Left, top, right and bottom of the object, as shares of the first frame from its top left",
+        size=4,
+        default=(0.25, 0.25, 0.75, 0.75),
+        min=0,
+        max=1,
+        options=set(),
+    )
+    colour_space: StringProperty(
+        name="Color Space",
+        description="The frames' OpenColorIO name, such as ACEScg or Apple Log. Leave empty to go by the files",
+        options=set(),
+    )
+    up: _choice(
+        "Up Axis",
+        "AUTO",
+        ("AUTO", "Automatic", "Z for a transforms.json, and from the cameras for anything else", 0),
+        (CAMERAS, "From the Cameras", "Take the cameras to have been held level", 1),
+        *((name, name, f"The poses' {name} axis points up", number) for number, name in enumerate(AXES, 2)),
     )
     output: StringProperty(
         name="Output",

@@ -12,13 +12,13 @@ from ..benchmark_gen.options import as_arguments
 from ..benchmark_gen.recipe import Recipe
 from ..benchmark_gen.record import UNFINISHED
 from ..formats.errors import PanoLessError
-from . import trainer_setup, world
-from .job import Step
-from .places import ROOT, absolute, new_run_folder
+from . import box, sources, trainer_setup, world
+from .job import SUPERVISED, Step
+from .places import ROOT, new_run_folder
 from .running import Task
 
 RENDER_SHARE = 2.5  # rendering a capture takes about this many times as long as reconstructing from it
-SUPERVISED = ("--progress", "json", "--exit-with-stdin")
+OFFLINE = {"HF_HUB_OFFLINE": "1"}  # the masking model is downloaded only if Blender may go online
 CAPTURE, RESULT = "capture", "result"  # inside a run's folder
 
 
@@ -37,16 +37,19 @@ def plan_reconstruction(task: Task, context: bpy.types.Context, capture_path: st
     """From `capture_path` if there is one, or else from what the scene's settings name."""
     settings, scene_id, trainer = context.scene.panoless, context.scene.session_uid, trainer_setup.trainer_command()
     if capture_path or settings.source == "CAPTURE":
-        if not (capture_path := capture_path or settings.capture):
-            raise PanoLessError("Choose a capture to reconstruct from.")
-        capture = absolute(capture_path)
-        folder = _plan_folder(task, settings.output, capture.parent.name if capture.suffix == ".json" else capture.stem)
+        capture = sources.chosen_capture(capture_path or settings.capture)
+        folder = _plan_folder(task, settings.output, sources.run_name(capture))
+        options = sources.capture_options(settings, capture)
+    elif settings.source == "TRACKED":
+        folder = _plan_folder(task, settings.output, context.scene.name)
+        capture = folder / CAPTURE
+        task.steps, options = sources.plan_tracked(context, trainer, capture)
     else:
         task.steps.append(trainer_setup.doctor_step(trainer))  # a broken trainer shows before the render, not after
-        folder = _plan_render(task, context, test_views=0)
+        folder, options = _plan_render(task, context, test_views=0), []
         capture = folder / CAPTURE
 
-    options = ["--preset", settings.preset.lower(), "--device", settings.device.lower()]
+    options += ["--preset", settings.preset.lower(), "--device", settings.device.lower()]
     if settings.material == "CUSTOM":
         options += ["--reflectance", *map(str, settings.reflectance)]
     elif settings.material != "auto":
@@ -54,9 +57,8 @@ def plan_reconstruction(task: Task, context: bpy.types.Context, capture_path: st
     if settings.map_height != "AUTO":
         options += ["--map-height", settings.map_height]
     options += ["--preview", task.scratch() / "preview.png", *SUPERVISED]
-    task.steps.append(
-        Step("Starting the trainer", [*trainer, "reconstruct", capture, "-o", folder / RESULT, *options], 1)
-    )
+    command = [*trainer, "reconstruct", capture, "-o", folder / RESULT, *options]
+    task.steps.append(Step("Starting the trainer", command, 1, variables={} if bpy.app.online_access else OFFLINE))
 
     def deliver() -> str:
         outcome = world.import_result(_scene(scene_id), folder / RESULT)
@@ -65,6 +67,18 @@ def plan_reconstruction(task: Task, context: bpy.types.Context, capture_path: st
         return outcome
 
     task.deliver = deliver
+
+
+def plan_box(task: Task, context: bpy.types.Context) -> None:
+    """The trainer fetches the picture, since Blender ignores a photo's EXIF rotation."""
+    folder, source = task.scratch() / "first", sources.first_frame(context)
+    command = [*trainer_setup.trainer_command(), "frames", *source, "-o", folder, *SUPERVISED]
+
+    def deliver() -> str:
+        box.ask(next(folder.glob("frame_*")))
+        return ""
+
+    task.steps, task.deliver = [Step("Reading the first frame", command, 1)], deliver
 
 
 def _plan_render(task: Task, context: bpy.types.Context, test_views: int) -> Path:
@@ -97,7 +111,7 @@ def _plan_folder(task: Task, output: str, name: str) -> Path:
 
     @task.cleanup.callback
     def drop_unfinished() -> None:
-        for partial in (*folder.glob(f"{CAPTURE}{UNFINISHED}*"), *folder.glob(f".{RESULT}.partial-*")):
+        for partial in (*folder.glob(f"{CAPTURE}{UNFINISHED}*"), *folder.glob("**/.*.partial-*")):
             shutil.rmtree(partial, ignore_errors=True)
         if folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()

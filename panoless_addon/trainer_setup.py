@@ -13,7 +13,8 @@ from ..formats.errors import PanoLessError
 from .job import Step
 from .places import EXTENSION, ROOT, absolute, user_folder
 
-COMPLETE = "panoless-complete"  # written into the environment last, so a cancelled set-up does not count
+COMPLETE = "panoless-complete"  # lists the extras. It is written last, so a cancelled set-up does not count
+FOOTAGE_EXTRAS = ("footage", "colmap", "colour")
 DOCTOR_SHARE = 0.03
 
 
@@ -23,6 +24,12 @@ def preferences() -> Any:
 
 def has_own_environment() -> bool:
     return (_environment() / COMPLETE).exists()
+
+
+def lacks_footage() -> bool:
+    """Whether the add-on's own environment was built without the packages for footage."""
+    is_used = not preferences().python and has_own_environment()
+    return is_used and "footage" not in (_environment() / COMPLETE).read_text("utf-8").split()
 
 
 def is_set_up() -> bool:
@@ -62,24 +69,33 @@ def doctor_step(command: list[str | Path]) -> Step:
     return Step("Checking the trainer", [*command, "doctor", "--json"], DOCTOR_SHARE, inspect)
 
 
-def install_steps(cuda: bool) -> list[Step]:
+def chosen_extras() -> list[str]:
+    return [*FOOTAGE_EXTRAS * preferences().footage, *["cuda"] * preferences().cuda]
+
+
+def requirements(extras: list[str]) -> list[str]:
+    """An extra's mention of the project itself is left out, since the trainer runs from this extension's files."""
     import tomllib
 
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    optional = [line for extra in extras for line in project["optional-dependencies"][extra]]
+    return project["dependencies"] + [line for line in optional if not line.startswith("panoless[")]
+
+
+def install_steps(extras: list[str]) -> list[Step]:
     if not bpy.app.online_access:
         raise PanoLessError("Set-up downloads packages: allow online access in Preferences > System > Network.")
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    requirements = project["dependencies"] + (project["optional-dependencies"]["cuda"] if cuda else [])
     script = ["-I", "-X", "utf8", str(Path(__file__).with_name("install.py"))]
     (_environment() / COMPLETE).unlink(missing_ok=True)
     return [
         Step("Creating the environment", [sys.executable, *script, "create", _environment()], 0.02),
-        Step("Finding packages", [_own_python(), *script, "fill", *requirements], 0.95),
+        Step("Finding packages", [_own_python(), *script, "fill", *requirements(extras)], 0.95),
         doctor_step(_command(_own_python())),
     ]
 
 
-def finish_install() -> str:
-    (_environment() / COMPLETE).touch()
+def finish_install(extras: list[str]) -> str:
+    (_environment() / COMPLETE).write_text(" ".join(extras), "utf-8")
     return "The trainer is ready."
 
 

@@ -44,7 +44,7 @@ def set_up_button(layout: bpy.types.UILayout, context: bpy.types.Context) -> Non
 def job_status(layout: bpy.types.UILayout, context: bpy.types.Context) -> None:
     """The running job's progress, or how the latest one ended."""
     task, job = running.task, running.job
-    if not (task and job):
+    if not (task and job) or (job.state == "done" and not (running.busy() or task.outcome)):
         return
     box = layout.box()
     if running.busy():

@@ -48,7 +48,8 @@ def test_enabling_loads_neither_numpy_nor_torch():
 def test_stored_enum_numbers_never_change():
     properties = bpy.context.scene.panoless.bl_rna.properties
     stored = {
-        "source": {"OBJECT": 0, "CAPTURE": 1},
+        "source": {"OBJECT": 0, "CAPTURE": 1, "TRACKED": 2},
+        "up": {"AUTO": 0, "cameras": 1, "+X": 2, "-X": 3, "+Y": 4, "-Y": 5, "+Z": 6, "-Z": 7},
         "path": {"PLUS": 0, "CROSS": 1, "HANDHELD": 2, "SPIRAL": 3},
         "preset": {"DRAFT": 0, "STANDARD": 1, "PAPER": 2},
         "device": {"AUTO": 0, "CPU": 1, "CUDA": 2},
@@ -83,7 +84,7 @@ def test_the_preferences_show_what_the_doctor_says(preferences):
 
 @pytest.fixture
 def online(preferences):
-    preferences.python = ""
+    preferences.python, preferences.footage = "", False  # which would only add to the download
     bpy.context.preferences.system.use_online_access = True
     yield
     bpy.context.preferences.system.use_online_access = False
@@ -115,6 +116,7 @@ def test_set_up_builds_an_environment_of_its_own(online, preferences, windowed, 
     assert Path(diagnosis["python"]).is_relative_to(bpy.utils.extension_path_user(MODULE))
     assert diagnosis["packages"]["tqdm"] and sorted(Path(pytest.__file__).parents[1].iterdir()) == blenders_packages
     assert trainer_setup.is_set_up() == diagnosis["ready"] == whole
+    assert trainer_setup.lacks_footage() == whole
     assert "Unpacking" in stages if whole else "torch" in windowed.job.error
 
     bpy.ops.panoless.set_up_trainer()

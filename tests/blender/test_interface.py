@@ -68,6 +68,16 @@ def test_the_sidebar_leads_from_set_up_to_a_world(preferences, tmp_path):
     assert "Threshold" not in sidebar()
 
 
+def test_the_sidebar_has_the_settings_of_each_kind_of_footage(preferences, monkeypatch):
+    settings = bpy.context.scene.panoless
+    settings.source = "CAPTURE"
+    assert "panoless.draw_box" in sidebar() and "colour_space up" in sidebar() and "Left" not in sidebar()
+    settings.source, settings.use_box = "TRACKED", True
+    assert "camera" in sidebar() and "clip" in sidebar() and "Left" in sidebar() and "set_up" not in sidebar()
+    monkeypatch.setattr(panels.trainer_setup, "lacks_footage", lambda: True)
+    assert "Footage Support" in sidebar() and "panoless.set_up_trainer" in sidebar()
+
+
 def test_the_sidebar_shows_progress_and_then_the_cause_and_the_log(windowed, tmp_path):
     bpy.ops.panoless.reconstruct_environment(capture=str(tmp_path / "nothing"))
     assert "Starting the trainer 0% panoless.cancel" in sidebar()

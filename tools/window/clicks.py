@@ -105,6 +105,36 @@ def set_the_stage() -> Steps:
     yield from click(sidebar.x + sidebar.width - 10, sidebar.y + sidebar.height - 190)  # the fourth tab
 
 
+def drag_a_box() -> Steps:
+    """Over a stand-in for a photo, from its middle toward the top right."""
+    settings, photo = bpy.context.scene.panoless, bpy.data.images.new("Photo", 600, 400)
+    photo.generated_type, photo.file_format = "COLOR_GRID", "PNG"
+    photo.filepath_raw = str(Path(OUTPUT, "photos", "0001.png"))
+    photo.save()
+    settings.source, settings.capture = "CAPTURE", str(Path(OUTPUT, "photos"))
+    yield from press("draw_box")
+    yield from until(lambda: not running.busy())
+    assert view()[1].type == "IMAGE_EDITOR", running.job.error
+    yield from screenshot("first-frame")
+    window, region = view()[0], next(region for region in view()[1].regions if region.type == "WINDOW")
+    for kind, value, corner in (
+        ("MOUSEMOVE", "NOTHING", (0.5, 0.5)),
+        ("LEFTMOUSE", "PRESS", (0.5, 0.5)),
+        ("MOUSEMOVE", "NOTHING", (0.8, 0.9)),
+        ("LEFTMOUSE", "RELEASE", (0.8, 0.9)),
+    ):
+        if value == "RELEASE":
+            yield from screenshot("dragging")
+        x, y = region.view2d.view_to_region(*corner)
+        window.event_simulate(kind, value, x=region.x + x, y=region.y + y)
+        yield
+    yield from until(lambda: view()[1].type == "VIEW_3D")
+    assert settings.use_box and [round(side, 2) for side in settings.box] == [0.5, 0.1, 0.8, 0.5], settings.box[:]
+    yield from screenshot("footage")
+    settings.source = "TRACKED"
+    yield from screenshot("tracked")
+
+
 def story() -> Steps:
     yield from set_the_stage()
     yield from screenshot("not-set-up")
@@ -127,6 +157,7 @@ def story() -> Steps:
     assert running.job.state == "cancelled" and not any(Path(OUTPUT, "runs").iterdir()), running.job.error
     yield from screenshot("cancelled")
 
+    yield from drag_a_box()
     settings.source, settings.capture = "CAPTURE", str(Path(OUTPUT, "nowhere"))
     yield from press("reconstruct_environment")
     yield from until(lambda: not running.busy())

@@ -1,6 +1,8 @@
 """Clicks through the add-on in a real window on a virtual screen, and saves screenshots into a folder.
 
-The bpy wheel has no window, so this uses Debian 12's: apt-get install blender python3-openimageio xvfb xauth
+The bpy wheel has no window, so this uses Debian 12's:
+
+    apt-get install blender python3-numpy python3-openimageio xvfb xauth
 """
 
 import os
