@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from .errors import PanoLessError
 
 EXTRAS = {  # the modules that each one brings
-    "benchmark": ("filelock", "matplotlib"),
+    "benchmark": ("matplotlib",),
     "cluster": ("distributed",),
     "colmap": ("pycolmap",),
     "colour": ("PyOpenColorIO",),
