@@ -1,5 +1,6 @@
 """Reading a capture: frames cut down to the object, each with its mask and camera."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -21,6 +22,8 @@ from .compute.threads import each
 
 MIN_OBJECT_PIXELS = 64  # a smaller mask counts as empty
 BORDER = 8  # pixels kept around the mask
+KEPT_PIXELS = 26_000_000  # on the object, in all frames together; more would take memory and hardly sharpen the map
+LEAST_KEPT_PIXELS = 60_000  # that each frame may keep, however many there are
 WHOLLY_COVERED = 250  # of 255
 MOST_BORDER = 0.9  # share of a frame's edge; masks that cover more are inverted
 BACKDROP_SIDE = 256  # texels
@@ -55,7 +58,7 @@ class Frame:
     @property
     def whole_camera(self) -> Camera:
         left, top, width, height = self.window
-        return self.camera.cropped(-left, -top, width, height)
+        return _respaced(self.camera, 1 / self.stride).cropped(-left, -top, width, height)
 
     @property
     def ceiling(self) -> float:
@@ -73,12 +76,12 @@ class Frame:
         return bool(max(self.mask[[0, -1]].max(), self.mask[:, [0, -1]].max()) > 127)
 
     def thinned(self, stride: int) -> "Frame":
+        """Every so-manyth pixel. The insets keep their values."""
         colour, mask, insets = (
             np.ascontiguousarray(a[::stride, ::stride]) for a in (self.colour, self.mask, self.insets)
         )
-        focal, centre = np.divide(self.camera.focal, stride), np.subtract(self.camera.centre, 0.5) / stride + 0.5
-        camera = Camera(self.camera.to_world, mask.shape[1], len(mask), tuple(focal), tuple(centre))
-        return replace(self, camera=camera, colour=colour, mask=mask, insets=insets, stride=stride)
+        camera = _respaced(self.camera, stride)
+        return replace(self, camera=camera, colour=colour, mask=mask, insets=insets, stride=self.stride * stride)
 
     def linear(self, pixels: np.ndarray | None = None) -> np.ndarray:
         """Linear light as recorded, (H, W, 3), or (N, 3) at flat pixel indices."""
@@ -90,6 +93,13 @@ class Capture:
     frames: list[Frame]
     missing: list[str]  # listed frames that have no file
     empty: list[str]  # frames whose mask shows no object
+
+
+def _respaced(camera: Camera, stride: float) -> Camera:
+    """For pixels that lie `stride` times as far apart, with the first one in its place."""
+    focal, centre = np.divide(camera.focal, stride), np.subtract(camera.centre, 0.5) / stride + 0.5
+    width, height = (math.ceil(side / stride) for side in (camera.width, camera.height))
+    return Camera(camera.to_world, width, height, tuple(focal.tolist()), tuple(centre.tolist()))
 
 
 def stride_for(frames: list[Frame], pixels: float) -> int:
@@ -106,12 +116,20 @@ def _decoding_table(dtype: np.dtype) -> np.ndarray:
     return from_srgb(np.linspace(0, 1, np.iinfo(dtype).max + 1)).astype(np.float32)
 
 
-def load_capture(path: Path, colour_space: str | None = None, up: str = USUAL, listener: Listener = ignore) -> Capture:
+def load_capture(
+    path: Path,
+    colour_space: str | None = None,
+    up: str = USUAL,
+    listener: Listener = ignore,
+    pixels: float = KEPT_PIXELS,
+) -> Capture:
+    """A frame with more than its share of the object's `pixels` is thinned as it is read."""
     listed = read_poses(path, up, listener)
     source, files = listed[0].source, list(zip(listed, find_images(listed), strict=True))
     present = [(entry, file) for entry, file in files if file]
     missing = [entry.file_path for entry, file in files if not file]
-    loaded = each(lambda pair: _load_frame(*pair, colour_space), present)
+    share = max(pixels / len(present), LEAST_KEPT_PIXELS)
+    loaded = each(lambda pair: _load_frame(*pair, colour_space, share), present)
     usable = [pair for pair in loaded if pair]
     empty = [entry.file_path for (entry, _), pair in zip(present, loaded, strict=True) if not pair]
     if len(usable) < MIN_VIEWS:
@@ -138,7 +156,9 @@ def _with_recorded_exposures(frames: list[tuple[Frame, float | None]]) -> list[F
     return [replace(frame, exposure=np.full(3, (exposure or usual) / usual)) for frame, exposure in frames]
 
 
-def _load_frame(entry: ListedFrame, file: Path, colour_space: str | None) -> tuple[Frame, float | None] | None:
+def _load_frame(
+    entry: ListedFrame, file: Path, colour_space: str | None, pixels: float
+) -> tuple[Frame, float | None] | None:
     photo = read_photo(file, colour_space)
     height, width = photo.colour.shape[:2]
     camera, separate = entry.camera((width, height)), _separate_mask(entry, file, photo)
@@ -150,30 +170,33 @@ def _load_frame(entry: ListedFrame, file: Path, colour_space: str | None) -> tup
         colour = colour if photo.alpha is None else colour * (photo.alpha > 0)[..., None]  # junk must not bleed in
         maps = distortion_map(camera, entry.distortion)
         colour, mask = (_remapped(image, maps) for image in (colour, mask))
-    frame = _cut_out(entry.file_path, camera, colour, (255 * mask + 0.5).astype(np.uint8))
+    frame = _cut_out(entry.file_path, camera, colour, (255 * mask + 0.5).astype(np.uint8), pixels)
     clip_level = min(photo.clip_level, entry.clip_level)
     return (replace(frame, clip_level=clip_level, backdrop=backdrop), photo.exposure) if frame else None
 
 
-def _cut_out(name: str, camera: Camera, colour: np.ndarray, mask: np.ndarray) -> Frame | None:
+def _cut_out(name: str, camera: Camera, colour: np.ndarray, mask: np.ndarray, pixels: float) -> Frame | None:
+    """Thinned to at most so many `pixels` on the object. The colours stay sharp, and the mask's edge stays smooth."""
     covered = (mask > 127).view(np.uint8)
-    if np.count_nonzero(covered) < MIN_OBJECT_PIXELS:
+    if (count := np.count_nonzero(covered)) < MIN_OBJECT_PIXELS:
         return None
-    left, top, across, down = cv2.boundingRect(covered)
+    stride, (left, top, across, down) = max(math.ceil(math.sqrt(count / pixels)), 1), cv2.boundingRect(covered)
     rows, columns = (
-        slice(max(top - BORDER, 0), top + down + BORDER),
-        slice(max(left - BORDER, 0), left + across + BORDER),
+        slice(max(start - BORDER * stride, 0), start + extent + BORDER * stride)
+        for start, extent in ((top, down), (left, across))
     )
-    colour, mask = colour[rows, columns].copy(), mask[rows, columns].copy()
-    window = columns.start, rows.start, camera.width, camera.height
-    camera = camera.cropped(columns.start, rows.start, mask.shape[1], mask.shape[0])
+    colour, mask, window = colour[rows, columns], mask[rows, columns], (columns.start, rows.start)
+    part = _respaced(camera.cropped(*window, mask.shape[1], len(mask)), stride)
+    box = np.clip(stride / 2 + 0.5 - np.abs(np.arange(-(stride // 2), stride // 2 + 1)), 0, 1) / stride
+    colour, mask = (image[::stride, ::stride].copy() for image in (colour, cv2.sepFilter2D(mask, -1, box, box)))
     insets = cv2.distanceTransform((mask >= WHOLLY_COVERED).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_3)
-    return Frame(name, camera, window, colour, mask, cv2.convertScaleAbs(insets))
+    size = camera.width, camera.height
+    return Frame(name, part, (*window, *size), colour, mask, cv2.convertScaleAbs(insets), stride=stride)
 
 
 def _repaired(colour: np.ndarray) -> np.ndarray:
     """A pixel that is not a number says nothing, but it is no hole in the object."""
-    if colour.dtype.kind != "f":
+    if colour.dtype.kind != "f" or (colour.min() >= 0 and colour.max() < np.inf):
         return colour
     broken = ~np.isfinite(colour).all(-1, keepdims=True)
     colour = np.where(broken, np.float32(0), colour).clip(0)

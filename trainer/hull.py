@@ -51,7 +51,7 @@ def _sampled(
         found = ndimage.map_coordinates(outlines[view], nearest.T[::-1] - 0.5, order=1, mode="nearest")
         found = (found + np.hypot(*(pixels - nearest).T)) * depths / camera.focal[0]
         if frame.is_cut:  # what lies beyond the photograph may be object
-            whole = pixels + frame.window[:2]
+            whole = frame.whole_camera.project(points)[0]
             found[((whole < 0) | (whole > frame.window[2:])).any(1)] = -REACH
         return np.where(depths > 0, found, REACH).astype(np.float32)
 

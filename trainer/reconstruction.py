@@ -12,7 +12,7 @@ from ..formats.events import Listener, ignore
 from ..formats.folders import check_replaceable, staged_folder
 from ..formats.sphere import solid_angles
 from . import cubemap, stages
-from .capture import Capture, load_capture
+from .capture import KEPT_PIXELS, Capture, load_capture
 from .compute.jit import on_first_compile
 from .device import choose_device
 from .fuse.fill import filled_by_blur
@@ -44,7 +44,8 @@ def reconstruct(
     compiling = on_first_compile(lambda: progress.note("Compiling kernels as they are needed. This happens once."))
     with compiling, threadpool_limits(1, "blas"):  # our own threads call BLAS, and its threads crawl on a busy machine
         with progress.stage("read"):
-            loaded = load_capture(capture, settings.colour_space, settings.up or USUAL, listener)
+            pixels = np.inf if paper else KEPT_PIXELS
+            loaded = load_capture(capture, settings.colour_space, settings.up or USUAL, listener, pixels)
             placement, frames = place(loaded.frames, capture)
             _mention_skipped(loaded, progress)
             device = choose_device(settings.device, progress.note)

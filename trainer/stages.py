@@ -9,7 +9,7 @@ from .align import schedule
 from .align.iteration import Estimate
 from .backdrop.tint import match_backdrop
 from .backdrop.view import DirectView, completed, view_backdrop
-from .capture import Frame
+from .capture import KEPT_PIXELS, Frame
 from .fuse.fill import filled_smoothly, softened
 from .fuse.radiance import resolved_size, solve_map
 from .fuse.reflections import measure_frames
@@ -56,7 +56,7 @@ class Preset:
 BLURRED, SHARP = ((4, 30_000), (8, 30_000), (16, 50_000)), ((32, 80_000), (64, 120_000))
 PRESETS = {
     "draft": Preset(schedule.Effort(BLURRED, SHARP[:1], 5, False), 0.04, 0, 1_200_000, 2),
-    "standard": Preset(schedule.Effort(BLURRED, SHARP, 6, True), 0.015, 90, 26_000_000, 5),
+    "standard": Preset(schedule.Effort(BLURRED, SHARP, 6, True), 0.015, 90, KEPT_PIXELS, 5),
 }
 
 

@@ -53,9 +53,8 @@ def judge(views: list[Reflections], solution: Solution) -> Trust:
     directions, counts = map(np.concatenate, zip(*each(tallies, range(len(views))), strict=True))
     sums = cubemap.scatter(directions, counts, size)
     counted = np.stack([sums[..., 0], sums[..., 3] ** 2 / (sums[..., 1] + 1e-30)], -1)  # sharp pixels; ones with a say
-    densities = (
-        counted * (skip * views[0].stride ** 2) / (cubemap.node_solid_angles(size)[..., None] * np.degrees(1) ** 2)
-    )
+    thinning = skip * np.average([view.stride**2 for view in views], weights=[len(view.trust) for view in views])
+    densities = counted * thinning / (cubemap.node_solid_angles(size)[..., None] * np.degrees(1) ** 2)
     errors = cubemap.halved(sums)
     errors = np.sqrt(cubemap.doubled(cubemap.smooth_mean(errors, 1e-3 * float(errors[..., 3].mean()) + 1e-20))[..., 2])
     covered, agreed = _soft_step(densities[..., 0] / ENOUGH, 2), 1 - _soft_step(errors / TOLERATED_ERROR, 4)
