@@ -50,7 +50,7 @@ def _reconstruct(arguments: argparse.Namespace, listener: Listener) -> None:
 
 
 def _frames(arguments: argparse.Namespace, listener: Listener) -> None:
-    from .pipeline import write_frames
+    from .footage.export import write_frames
 
     write_frames(arguments.source, arguments.output, arguments.numbers, arguments.as_coded, listener)
     listener(Event("done", str(arguments.output)))

@@ -36,7 +36,7 @@ def extract_frames(clip: Path, colour_space: str | None, job: Job) -> None:
     for still in sharpest_frames(clip):
         photo = to_photo(still.frame, still.pixel_aspect, colour_space)
         _check_size(photo.colour, clip)
-        views.append(_write(photo, job.folder, f"frame_{still.index:06d}"))
+        views.append(write_photo(photo, job.folder, frame_stem(still.index)))
         job.advance(still.share)
     check_enough(len(views), clip, "frames that can be decoded")
     _write_listing(views, job.folder)
@@ -50,12 +50,27 @@ def copy_photos(photos: list[Path], colour_space: str | None, job: Job) -> None:
         _check_size(photo.colour, path)
         if colour_space:
             first_exposure = first_exposure or photo.exposure
-            views.append(_write(_levelled(photo, first_exposure), job.folder, stem))
+            views.append(write_photo(_levelled(photo, first_exposure), job.folder, stem))
         else:
             copy = shutil.copyfile(path, job.folder / f"{stem}{path.suffix.lower()}")
             views.append(View(copy, photo.colour.shape[1], len(photo.colour)))
         job.advance(len(views) / len(photos))
     _write_listing(views, job.folder)
+
+
+def frame_stem(index: int) -> str:
+    return f"frame_{index:06d}"
+
+
+def write_photo(photo: Photo, folder: Path, stem: str) -> View:
+    """sRGB codes as PNG, and linear light as EXR."""
+    if photo.colour.dtype.kind == "u":
+        path, png = folder / f"{stem}.png", encode(photo.colour, ".png")
+        path.write_bytes(png[:PNG_HEADER] + (_exif_chunk(photo.exposure) if photo.exposure else b"") + png[PNG_HEADER:])
+    else:
+        path = folder / f"{stem}.exr"
+        write_exr(path, photo.colour, photo.clip_level)
+    return View(path, photo.colour.shape[1], len(photo.colour))
 
 
 def _check_size(pixels: np.ndarray, source: Path) -> None:
@@ -77,17 +92,6 @@ def _levelled(photo: Photo, exposure: float | None) -> Photo:
         return photo
     gain = exposure / photo.exposure
     return replace(photo, colour=photo.colour * np.float32(gain), clip_level=photo.clip_level * gain)
-
-
-def _write(photo: Photo, folder: Path, stem: str) -> View:
-    """sRGB codes as PNG, and linear light as EXR."""
-    if photo.colour.dtype.kind == "u":
-        path, png = folder / f"{stem}.png", encode(photo.colour, ".png")
-        path.write_bytes(png[:PNG_HEADER] + (_exif_chunk(photo.exposure) if photo.exposure else b"") + png[PNG_HEADER:])
-    else:
-        path = folder / f"{stem}.exr"
-        write_exr(path, photo.colour, photo.clip_level)
-    return View(path, photo.colour.shape[1], len(photo.colour))
 
 
 def _exif_chunk(exposure: float) -> bytes:

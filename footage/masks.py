@@ -10,8 +10,9 @@ from ..formats.images import write_image
 from ..formats.photos import read_mask, read_photo
 from ..formats.poses import MIN_VIEWS
 from .shots import Shot
+from .sources import Box
 from .steps import Job
-from .tracking import Box, rough_masks
+from .tracking import rough_masks
 from .views import View
 
 

@@ -1,5 +1,6 @@
 """SAM 2.1: the things that boxes in a picture may mean."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,15 +73,22 @@ def overlap(one: np.ndarray, other: np.ndarray) -> float:
 
 
 def _load() -> Any:
+    """From the cache if it is there, so that a run with no network does not wait for the hub."""
     import transformers
 
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
-    try:
-        config = transformers.Sam2Config.from_pretrained(MODEL)
+
+    def load(is_cached: bool) -> Any:
+        config = transformers.Sam2Config.from_pretrained(MODEL, local_files_only=is_cached)
         config.prompt_encoder_config.image_size = SIDE
         config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]
-        return transformers.Sam2Model.from_pretrained(MODEL, config=config).eval()
+        return transformers.Sam2Model.from_pretrained(MODEL, config=config, local_files_only=is_cached).eval()
+
+    with suppress(OSError):
+        return load(is_cached=True)
+    try:
+        return load(is_cached=False)
     except OSError as error:
         raise PanoLessError(f"Cannot load {MODEL} (150 MB); the first run must reach huggingface.co.") from error
 

@@ -54,10 +54,10 @@ def solve_cameras(views: list[View], masks: Callable[[int], np.ndarray], job: Jo
     if lost := [view.path.name for view in views if view not in {shot.view for shot in shots}]:
         cause = "show too little of the backdrop to be placed"
         job.say(Event("warning", f"Left out {len(lost)} frames that {cause}, such as {lost[0]!r}."))
-    return stood_upright(shots)
+    return _in_upright_world(shots)
 
 
-def stood_upright(shots: list[Shot]) -> list[Shot]:
+def _in_upright_world(shots: list[Shot]) -> list[Shot]:
     """In a world with Z up, whose origin is where the cameras look, and from which they are 1 away, towards +X."""
     poses = np.array([shot.camera.to_world for shot in shots])
     poses[:, :3] = upright(poses) @ poses[:, :3]
@@ -127,10 +127,15 @@ def _polished(model: pycolmap.Reconstruction) -> pycolmap.Reconstruction:
 
 
 def _adjusted(model: pycolmap.Reconstruction, distorts: bool) -> pycolmap.Reconstruction:
+    """Not by `pycolmap.bundle_adjustment`, which turns COLMAP's log back on."""
     model, options = copy.deepcopy(model), pycolmap.BundleAdjustmentOptions(refine_extra_params=distorts)
     options.ceres.loss_function_type, options.ceres.loss_function_scale = pycolmap.LossFunctionType.CAUCHY, OUTLIER
     options.ceres.solver_options.max_num_iterations, options.ceres.solver_options.function_tolerance = 40, 1e-7
-    pycolmap.bundle_adjustment(model, options)
+    config = pycolmap.BundleAdjustmentConfig()
+    for image_id in model.reg_image_ids():
+        config.add_image(image_id)
+    config.fix_gauge(pycolmap.BundleAdjustmentGauge.TWO_CAMS_FROM_WORLD)
+    pycolmap.create_default_bundle_adjuster(options, config, model).solve()
     model.update_point_3d_errors()
     return model
 

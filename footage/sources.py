@@ -1,31 +1,57 @@
 """What the user brought, and whether it is a capture yet. Nothing heavy is imported, so mistakes answer at once."""
 
 import re
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
 from ..formats.axes import USUAL
 from ..formats.errors import PanoLessError
-from ..formats.events import Listener, ignore
+from ..formats.events import Event, Listener, ignore
 from ..formats.photos import SUFFIXES, find_mask, read_photo
-from ..formats.poses import MIN_VIEWS, find_images, find_poses, read_poses
+from ..formats.poses import MAX_VIEWS, MIN_VIEWS, find_images, find_poses, read_poses
 from ..formats.transforms import ListedFrame
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".mxf", ".3gp", ".mpg")
 UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2")
+MOST_PHOTOS = 150  # more hardly improve the map, and every step takes time for each
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the first frame from its top left
+T = TypeVar("T")
 
 
-def needs_preparing(source: Path) -> bool:
-    """True for a video, for photos without poses, and for poses whose frames have no masks."""
+@dataclass(frozen=True)
+class Footage:
+    """A source that lacks masks, poses or both. Each list is empty, or has one entry for each photo."""
+
+    source: Path
+    box: Box | None = None
+    photos: list[Path] = field(default_factory=list)  # none for a video
+    poses: list[ListedFrame] = field(default_factory=list)
+    masks: list[Path] = field(default_factory=list)  # a photo stands for its own alpha
+
+
+def find_footage(source: Path, box: Box | None = None, up: str = USUAL, listener: Listener = ignore) -> Footage | None:
+    """None for a capture, which has both poses and masks. A `box` sets aside the masks of bare photos."""
     if is_video(source):
-        return True
-    if find_poses(source) is None:
-        return bool(list_photos(source))
-    frames = posed_photos(source)
-    if any(entry.mask_path or find_mask(entry, photo) for entry, photo in frames):
-        return False
-    return not has_cutout(frames[0][1])
+        return Footage(source, box)
+    if find_poses(source):
+        return _posed_footage(source, box, up, listener)
+    if not (photos := list_photos(source)):
+        raise PanoLessError(f"{source} is not a video, and holds no photos, transforms.json or COLMAP model.")
+    check_enough(len(photos), source, "photos")
+    if len(photos) > MAX_VIEWS:
+        raise PanoLessError(f"{source} has {len(photos)} photos; the limit is {MAX_VIEWS}.")
+    photos = _thinned(photos, listener)
+    return Footage(source, box, photos, masks=[] if box else _own_masks(source, photos))
+
+
+def check_box(box: Box) -> None:
+    left, top, right, bottom = box
+    if not (0 <= left < right <= 1 and 0 <= top < bottom <= 1):
+        raise PanoLessError("The box is left, top, right and bottom, as shares of the frame from 0 to 1, not pixels.")
 
 
 def is_video(source: Path) -> bool:
@@ -49,21 +75,47 @@ def posed_photos(source: Path, up: str = USUAL, listener: Listener = ignore) -> 
     return [(entry, photo) for entry, photo in zip(listed, find_images(listed), strict=True) if photo]
 
 
-def own_mask(folder: Path, photo: Path) -> Path | None:
-    """The file that masks one of a folder's bare photos."""
-    entry = ListedFrame(folder / "transforms.json", photo.relative_to(folder).as_posix(), None, np.eye(4), {})
-    return find_mask(entry, photo)
-
-
-def has_cutout(photo: Path) -> bool:
-    """Whether a photo's alpha is a mask. Plates are often saved with one that is opaque."""
-    alpha = None if photo.suffix.lower() in (".jpg", ".jpeg") else read_photo(photo).alpha
-    return alpha is not None and bool(alpha.min() <= 0.5)
-
-
 def check_enough(count: int, source: Path, what: str) -> None:
     if count < MIN_VIEWS:
         raise PanoLessError(f"{source} has only {count} {what}; at least {MIN_VIEWS} are needed, and 40 are better.")
+
+
+def _posed_footage(source: Path, box: Box | None, up: str, listener: Listener) -> Footage | None:
+    remarks: list[Event] = []  # of a capture, the trainer makes them itself
+    frames = posed_photos(source, up, remarks.append)
+    if any(entry.mask_path or find_mask(entry, photo) for entry, photo in frames) or _has_cutout(frames[0][1]):
+        return None
+    for remark in remarks:
+        listener(remark)
+    if not np.ptp([entry.to_world[:3, 3] for entry, _ in frames], axis=0).any():
+        raise PanoLessError(f"The camera of {source} never moves; it must go around the object.")
+    frames = _thinned(frames, listener)
+    return Footage(source, box, [photo for _, photo in frames], [entry for entry, _ in frames])
+
+
+def _thinned(frames: list[T], listener: Listener) -> list[T]:
+    """The first is always kept, since a box refers to it."""
+    if len(frames) <= MOST_PHOTOS:
+        return frames
+    listener(Event("note", f"Using {MOST_PHOTOS} of the {len(frames)} frames, evenly spread."))
+    rng = np.random.default_rng(0)  # a fixed stride could miss every dark bracket
+    stretches = np.array_split(np.arange(1, len(frames)), MOST_PHOTOS - 1)
+    return [frames[0], *(frames[rng.choice(stretch)] for stretch in stretches)]
+
+
+def _own_masks(folder: Path, photos: list[Path]) -> list[Path]:
+    names = (photo.relative_to(folder).as_posix() for photo in photos)
+    entries = (ListedFrame(folder / "transforms.json", name, None, np.eye(4), {}) for name in names)
+    files = list(map(find_mask, entries, photos))
+    if not any(files) and not _has_cutout(photos[0]):
+        return []
+    return [file or photo for file, photo in zip(files, photos, strict=True)]
+
+
+def _has_cutout(photo: Path) -> bool:
+    """Whether a photo's alpha is a mask. Plates are often saved with one that is opaque."""
+    alpha = None if photo.suffix.lower() in (".jpg", ".jpeg") else read_photo(photo).alpha
+    return alpha is not None and bool(alpha.min() <= 0.5)
 
 
 def _visible_files(folder: Path) -> list[Path]:

@@ -3,9 +3,12 @@
 import hashlib
 import json
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from ..formats.errors import PanoLessError
 from ..formats.events import Event, Listener
@@ -13,6 +16,7 @@ from ..formats.folders import LITTER, MANIFEST, staged_folder
 from ..formats.transforms import read_json
 
 MARKER = ".panoless-footage"
+LOCK = ".lock"  # held through the operating system, which lets go of it when a run is killed
 RECORD = ".step.json"  # a digest of the step's inputs, and what it had to say
 REVISION = 1  # raise it when a step's output changes, so that older work folders are redone
 SHARES = {"frames": 1, "masks": 4, "poses": 4, "outlines": 2}  # usual parts of the time
@@ -28,15 +32,10 @@ class Job:
 
 
 class Work:
+    """A folder that this run has to itself: see `claimed`."""
+
     def __init__(self, folder: Path, listener: Listener) -> None:
-        """Claims a folder that is new, empty, or an earlier run's."""
         self.folder, self._listener, self._digest = folder, listener, str(REVISION)
-        if folder.is_file():
-            raise PanoLessError(f"{folder} is a file; the prepared capture needs a folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        if not (folder / MARKER).exists() and any(path.name not in LITTER for path in folder.iterdir()):
-            raise PanoLessError(f"{folder} holds files that PanoLess did not write; choose another folder.")
-        (folder / MARKER).touch()
 
     def step(self, stage: str, name: str, inputs: object, fill: Callable[[Job], None]) -> Path:
         """The folder `name`, filled anew if `inputs` or those of any earlier step have changed."""
@@ -54,9 +53,9 @@ class Work:
     def conclude(self, name: str, text: str) -> Path:
         """Write a file, whole or not at all."""
         scratch = self.folder / f".{name}.partial"
-        scratch.write_text(text, encoding="utf-8")
-        self._advance(list(SHARES)[-1], 1)
-        return scratch.replace(self.folder / name)
+        with _writing(self.folder / name):
+            scratch.write_text(text, encoding="utf-8")
+            return scratch.replace(self.folder / name)
 
     def _run(self, stage: str, target: Path, fill: Callable[[Job], None]) -> None:
         said = []
@@ -65,7 +64,7 @@ class Work:
             said.append((event.kind, event.text))
             self._listener(event)
 
-        for abandoned in self.folder.glob(f".{target.name}.partial-*"):  # by a run that was killed
+        for abandoned in self.folder.glob(f".{target.name}.partial-*"):  # no other run is at work, so it was killed
             shutil.rmtree(abandoned)
         with staged_folder(target, "footage step") as scratch:
             fill(Job(scratch, lambda share: self._advance(stage, share), say))
@@ -81,6 +80,33 @@ class Work:
     def _advance(self, stage: str, share: float) -> None:
         before = sum(list(SHARES.values())[: list(SHARES).index(stage)])
         self._listener(Event("progress", stage, round((before + share * SHARES[stage]) / sum(SHARES.values()), 4)))
+
+
+@contextmanager
+def claimed(folder: Path, listener: Listener) -> Iterator[Work]:
+    """A folder that is new, empty, or an earlier run's. Other runs are refused it until the block ends."""
+    if folder.is_file():
+        raise PanoLessError(f"{folder} is a file; the prepared capture needs a folder.")
+    with ExitStack() as held:
+        with _writing(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            names = {path.name for path in folder.iterdir()} - set(LITTER)
+            if names and MARKER not in names:
+                raise PanoLessError(f"{folder} holds files that PanoLess did not write; name another with --work.")
+            (folder / MARKER).touch()
+            try:
+                held.enter_context(FileLock(folder / LOCK, timeout=0, thread_local=False))
+            except Timeout:
+                raise PanoLessError(f"Another run is using {folder}; let it end, or name another --work.") from None
+        yield Work(folder, listener)
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise PanoLessError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def fingerprint(files: Iterable[Path]) -> list[tuple[str, int, int]]:

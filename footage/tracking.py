@@ -8,9 +8,8 @@ import numpy as np
 
 from ..formats.errors import PanoLessError
 from .segmenter import SIDE, Candidate, Segmenter, overlap
+from .sources import Box
 from .views import View
-
-Box = tuple[float, float, float, float]
 
 MASK_SIDE = 1024  # pixels
 PROBES = (0.5, 0.2, 0.8)  # where in the sequence the object is looked for

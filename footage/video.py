@@ -1,7 +1,8 @@
-"""The sharpest frames of a clip, evenly spread. One frame is held at a time, and little else is decoded."""
+"""The sharpest frames of a clip, or chosen ones. One frame is held at a time, and little else is decoded."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,17 +38,32 @@ class _Packets:
     shown: np.ndarray  # bool: a phone trims a clip by hiding frames
     pixel_aspect: float
 
+    @property
+    def count(self) -> int:
+        return int(self.shown.sum())
+
 
 def sharpest_frames(path: Path, kept: int = KEPT) -> Iterator[Still]:
-    try:
+    """The sharpest near the middle of each of `kept` equal stretches."""
+    with _reading(path):
         packets = _survey(path)
-        count = int(packets.shown.sum())
-        check_enough(count, path, "frames")
+        check_enough(packets.count, path, "frames")
         slots = _candidates(packets, kept)
-        frames = ((index, frame) for index, frame in _decoded(path, packets, list(slots)) if index in slots)
-        for _, rivals in itertools.groupby(frames, lambda pair: slots[pair[0]]):
-            index, frame = max(rivals, key=lambda pair: _sharpness(pair[1]))
-            yield Still(index, (index + 1) / count, frame, packets.pixel_aspect)
+        for _, rivals in itertools.groupby(_stills(path, packets, set(slots)), lambda still: slots[still.index]):
+            yield max(rivals, key=lambda still: _sharpness(still.frame))
+
+
+def numbered_frames(path: Path, numbers: Iterable[int]) -> Iterator[Still]:
+    """Those of the `numbers` that the clip has, in its own order."""
+    with _reading(path):
+        packets = _survey(path)
+        yield from _stills(path, packets, {number for number in numbers if number < packets.count})
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except av.FFmpegError as error:
         raise PanoLessError(f"{path} is truncated, damaged or not a video: {error.strerror}.") from error
 
@@ -60,14 +76,15 @@ def _stream(container: av.container.InputContainer) -> av.VideoStream:
 
 
 def _open(path: Path) -> av.container.InputContainer:
-    return av.open(str(path.absolute()), metadata_errors="ignore")  # absolute, or a colon would name a protocol
+    return av.open(str(path.absolute()))  # absolute, or a colon would name a protocol
 
 
 def _survey(path: Path) -> _Packets:
     with _open(path) as container:
         stream = _stream(container)
-        if max(stream.width, stream.height) > MAX_SIDE:
-            raise PanoLessError(f"{path} is {stream.width} x {stream.height}; the limit is {MAX_SIDE} a side.")
+        width, height = stream.codec_context.width, stream.codec_context.height
+        if max(width, height) > MAX_SIDE:
+            raise PanoLessError(f"{path} is {width} x {height}; the limit is {MAX_SIDE} a side.")
         stored = (packet for packet in container.demux(stream) if packet.size)
         rows = [
             (p.pts, p.is_keyframe, not p.is_discard, p.is_corrupt) for p in itertools.islice(stored, MAX_FRAMES + 1)
@@ -93,9 +110,8 @@ def _candidates(packets: _Packets, kept: int) -> dict[int, int]:
     """For each frame that may be kept, by its index, which of `kept` equal stretches of the clip it stands for."""
     order = np.argsort(packets.times) if len(packets.times) else slice(None)
     keys = np.flatnonzero(packets.keys[order][packets.shown[order]])
-    count = int(packets.shown.sum())
     slots = {}
-    for slot, stretch in enumerate(np.array_split(np.arange(count), min(kept, count))):
+    for slot, stretch in enumerate(np.array_split(np.arange(packets.count), min(kept, packets.count))):
         first = stretch[max(len(stretch) - CANDIDATES, 0) // 2]
         cheap = keys[(keys >= stretch[0]) & (keys + CANDIDATES <= stretch[-1])]  # need no frames decoded before them
         first = cheap[np.abs(cheap - first).argmin()] if len(cheap) else first
@@ -112,20 +128,21 @@ def _needed(packets: _Packets, wanted: np.ndarray) -> np.ndarray:
     return needed
 
 
-def _decoded(path: Path, packets: _Packets, wanted: list[int]) -> Iterator[tuple[int, av.VideoFrame]]:
-    """At least the `wanted` frames, with their indices."""
+def _stills(path: Path, packets: _Packets, wanted: set[int]) -> Iterator[Still]:
     times = np.sort(packets.times[packets.shown]) if len(packets.times) else None
-    needed = np.ones(len(packets.keys), bool) if times is None else _needed(packets, times[wanted])
+    needed = np.ones(len(packets.keys), bool) if times is None else _needed(packets, times[list(wanted)])
     for count, frame in enumerate(_decode_runs(path, needed)):
         if frame.is_corrupt:
             raise PanoLessError(f"{path} is damaged at {frame.time or 0:.1f} s; copy it again, or trim that part off.")
-        yield count if times is None else int(np.searchsorted(times, frame.pts or 0)), frame
+        index = count if times is None else int(np.searchsorted(times, frame.pts or 0))
+        if index in wanted:
+            yield Still(index, (index + 1) / packets.count, frame, packets.pixel_aspect)
 
 
 def _decode_runs(path: Path, needed: np.ndarray) -> Iterator[av.VideoFrame]:
     with _open(path) as container:
         stream = _stream(container)
-        stream.thread_type = "AUTO"
+        stream.codec_context.thread_type = "AUTO"
         stored = zip(needed, (packet for packet in container.demux(stream) if packet.size), strict=False)
         for is_needed, run in itertools.groupby(stored, lambda pair: pair[0]):
             if is_needed:

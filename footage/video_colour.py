@@ -12,8 +12,9 @@ from ..formats.photos import DISPLAY_WHITE, Photo
 from ..formats.profiles import srgb_codes
 from ..formats.spaces import clip_level, to_linear
 
-MAX_SIDE = 1920  # pixels; 4K records colour no finer, and 60 such frames are all that the map can use
+KEPT_SIDE = 1920  # pixels; 4K records colour no finer, and 60 such frames are all that the map can use
 SCALING = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+DEEP_RGB = "gbrp16le"  # with that scaling, FFmpeg gets the colours of rgb48le wrong
 HLG_WHITE = 0.75  # the signal of white paper, and its brightness in cd/m2 under PQ (ITU-R BT.2408)
 PQ_WHITE = 203.0
 D65 = (0.3127, 0.3290)
@@ -54,7 +55,7 @@ def to_photo(frame: av.VideoFrame, pixel_aspect: float = 1.0, colour_space: str 
     if colour_space:
         light, level = to_linear(to_fractions(codes), colour_space), clip_level(to_fractions(codes), colour_space)
     else:
-        light, level = to_light(codes, frame), to_light(np.full(3, round(255 * CLIPPED_CODE), np.uint8), frame).min()
+        light, level = _to_light(codes, frame), _to_light(np.full(3, round(255 * CLIPPED_CODE), np.uint8), frame).min()
     if level >= DISPLAY_WHITE:
         return Photo(light, None, clip_level=float(level))
     deep = srgb_codes(light)
@@ -64,13 +65,22 @@ def to_photo(frame: av.VideoFrame, pixel_aspect: float = 1.0, colour_space: str 
 def upright_codes(frame: av.VideoFrame, pixel_aspect: float = 1.0) -> np.ndarray:
     """Full-range RGB in square pixels, the way up that a player shows it: uint8, or uint16 from a deeper clip."""
     deep = frame.format.components[0].bits > 8
-    scale = min(1.0, MAX_SIDE / max(frame.width * pixel_aspect, frame.height))
+    scale = min(1.0, KEPT_SIDE / max(frame.width * pixel_aspect, frame.height))
     size = round(frame.width * pixel_aspect * scale), round(frame.height * scale)
-    rgb = frame.reformat(*size, "rgb48le" if deep else "rgb24", interpolation=SCALING, dst_color_range="JPEG")
-    return np.rot90(rgb.to_ndarray(), round(frame.rotation / 90))
+    rgb = frame.reformat(*size, DEEP_RGB if deep else "rgb24", interpolation=SCALING, dst_color_range="JPEG")
+    return _as_displayed(rgb.to_ndarray(), frame)
 
 
-def to_light(codes: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+def _as_displayed(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
+    """To the nearest quarter turn. The matrix shows a stored (x, y) at (a x + c y, b x + d y), and may mirror."""
+    if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+        return pixels
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    pixels, across, down = (pixels.swapaxes(0, 1), c, b) if abs(b) > abs(a) else (pixels, a, d)
+    return pixels[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1]
+
+
+def _to_light(codes: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     """Linear Rec.709 by the frame's own tags, with white paper at 1."""
     table = CURVES.get(frame.color_trc, from_srgb)(np.linspace(0, 1, np.iinfo(codes.dtype).max + 1))
     light = table.astype(np.float32)[codes]

@@ -42,7 +42,7 @@ class View:
         return to_bytes(light * gain)[colour]
 
 
-def check_movement(views: list[View]) -> None:
+def check_backdrop_moves(views: list[View]) -> None:
     """Raise at once if the frames' borders stay the same, as they do from a tripod."""
     probes = [
         cv2.resize(view.picture(256), (32, 32), interpolation=cv2.INTER_AREA) for view in views[:: len(views) // 5]

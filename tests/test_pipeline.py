@@ -1,29 +1,25 @@
-"""The way from any source to the trainer, and `panoless frames`."""
+"""The way from any source to the trainer."""
 
-import av
+import shutil
+
 import captures
-import numpy as np
 import pytest
+from analytic import Scene
 from panoless import pipeline
+from panoless.footage import preparation
+from panoless.formats import extras
 from panoless.formats.errors import PanoLessError
-from panoless.formats.photos import read_photo
+from panoless.formats.events import ignore
+from panoless.trainer import reconstruction
 from panoless.trainer.settings import Settings
-from PIL import ExifTags, Image
 
 clean = captures.clean
 
-SRGB_CURVE, HLG_CURVE = 13, 18  # as ITU-T H.273 numbers them
 
-
-def write_clip(path, curve):
-    """Twelve grey frames, each 20 codes brighter than the last."""
-    with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", 30, {"crf": "0"}, width=48, height=32)
-        stream.codec_context.color_trc = curve
-        for number in range(12):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((32, 48, 3), 20 * number, np.uint8))))
-        container.mux(stream.encode(None))
-    return path
+@pytest.fixture
+def clip(tmp_path):
+    (tmp_path / "clip.mp4").write_bytes(b"")
+    return tmp_path / "clip.mp4"
 
 
 def test_a_capture_with_masks_goes_straight_to_the_trainer(clean, tmp_path):
@@ -33,36 +29,41 @@ def test_a_capture_with_masks_goes_straight_to_the_trainer(clean, tmp_path):
     assert [event.text for event in events] == ["The box is not used, since the frames have masks."]
 
 
-def test_the_work_folder_cannot_be_inside_the_result(tmp_path):
-    with pytest.raises(PanoLessError, match="cannot be inside the result"):
-        pipeline.reconstruct(write_clip(tmp_path / "a.mp4", SRGB_CURVE), tmp_path / "out", work=tmp_path / "out/work")
+def test_mistakes_are_found_before_anything_is_written(clip, tmp_path):
+    for options, cause in (
+        ({"work": tmp_path / "out/work"}, "cannot be inside the result"),
+        ({"work": tmp_path}, r"clip\.mp4 is inside the work folder"),
+        ({"box": (120, 80, 900, 700)}, "not pixels"),
+        ({"box": (0.8, 0.2, 0.3, 0.9)}, "left, top, right and bottom"),
+    ):
+        with pytest.raises(PanoLessError, match=cause):
+            pipeline.reconstruct(clip, tmp_path / "out", **options)
+    assert list(tmp_path.iterdir()) == [clip]
 
 
-def test_frames_of_a_clip_are_saved_by_number(tmp_path):
-    clip = write_clip(tmp_path / "clip.mp4", SRGB_CURVE)
-    pipeline.write_frames(clip, tmp_path / "out", [11, 4])
-    found = [read_photo(tmp_path / f"out/frame_{number:06d}.png").colour.mean() / 257 for number in (4, 11)]
-    assert found == pytest.approx([80, 220], abs=2)
-    with pytest.raises(PanoLessError, match=r"clip\.mp4 has no frame 12"):
-        pipeline.write_frames(clip, tmp_path / "out", [12])
-    clip.write_bytes(clip.read_bytes()[:500])
-    with pytest.raises(PanoLessError, match=r"clip\.mp4 is truncated"):
-        pipeline.write_frames(clip, tmp_path / "out")
+@pytest.mark.parametrize("module", ["av", "pycolmap", "transformers"])
+def test_a_missing_extra_is_named_with_its_command(clip, tmp_path, monkeypatch, module):
+    monkeypatch.setattr(extras, "find_spec", lambda name: name != module)
+    with pytest.raises(PanoLessError, match=rf"needs {module};.*pip install .*\[footage\]"):
+        pipeline.reconstruct(clip, tmp_path / "out")
 
 
-def test_frames_of_an_hdr_clip_keep_their_light_and_where_it_clips(tmp_path):
-    clip = write_clip(tmp_path / "clip.mp4", HLG_CURVE)
-    pipeline.write_frames(clip, tmp_path / "light", [11])
-    photo = read_photo(tmp_path / "light/frame_000011.exr")
-    assert photo.colour.mean() == pytest.approx(1.8, abs=0.1) and photo.clip_level == pytest.approx(3.4, abs=0.1)
-    pipeline.write_frames(clip, tmp_path / "codes", [11], as_coded=True)
-    assert read_photo(tmp_path / "codes/frame_000011.png").colour.mean() == pytest.approx(220, abs=2)
+def test_photos_with_masks_need_only_colmap(tmp_path, monkeypatch):
+    shutil.copytree(Scene(views=6, size=16).write(tmp_path / "posed") / "images", tmp_path / "photos")
+    monkeypatch.setattr(extras, "find_spec", lambda name: None)
+    with pytest.raises(PanoLessError, match=r"needs pycolmap;.*\[colmap\]"):
+        pipeline.reconstruct(tmp_path / "photos", tmp_path / "out")
 
 
-def test_the_first_of_some_photos_is_saved_upright(tmp_path):
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
-    for number in (9, 10):
-        Image.new("RGB", (30, number)).save(tmp_path / f"IMG_{number}.JPG", exif=exif)
-    pipeline.write_frames(tmp_path, tmp_path / "out")
-    assert Image.open(tmp_path / "out/frame_000000.png").size == (9, 30)
+def test_the_work_folder_is_held_until_the_trainer_ends(clip, tmp_path, monkeypatch):
+    def start():
+        return pipeline.prepare(clip, tmp_path / "out", Settings(), ignore, None, None)
+
+    with pytest.raises(PanoLessError, match=r"clip\.mp4 is truncated"):  # which must let go of it too
+        start()
+    monkeypatch.setattr(preparation, "make_capture", lambda footage, colour_space, work: work.folder)
+    monkeypatch.setattr(reconstruction, "reconstruct", lambda *arguments: start())
+    first = start()
+    with pytest.raises(PanoLessError, match=r"Another run is using .*out\.capture"):
+        first.run()
+    start().claim.close()
