@@ -1,7 +1,7 @@
 """What is scored: one of our results, drawn in memory, or the files that any method wrote."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
@@ -10,7 +10,8 @@ import numpy as np
 from ..formats import result as names
 from ..formats.camera import Camera
 from ..formats.errors import PanoLessError
-from ..formats.photos import Photo, bare, find_image
+from ..formats.paths import bare, find_image
+from ..formats.photos import Photo
 from ..formats.transforms import ListedFrame, read_transforms
 from .files import View, find_map, find_normals, read_map, read_view
 
@@ -72,19 +73,13 @@ def _stored_views(folder: Path, tests: list[ListedFrame]) -> Viewer | None:
 
 def _drawn_views(result: Path, device: str) -> Viewer:
     @cache
-    def painter() -> Callable[[Camera], tuple[np.ndarray, np.ndarray]]:
-        from ..trainer import cubemap
-        from ..trainer.device import choose_device
-        from ..trainer.render import draw
-        from ..trainer.result import read_scene
+    def loaded() -> Callable[[Camera], tuple[np.ndarray, np.ndarray]]:
+        from ..trainer.render import painter
 
-        reflector, placement, environment = read_scene(result)
-        reflector = replace(reflector, surfels=reflector.surfels.to(choose_device(device, lambda _: None)))
-        atlas = cubemap.from_equirect(environment[..., :3])
-        return lambda camera: draw(reflector, placement.to_working(camera), atlas)
+        return painter(result, device, lambda _: None)
 
     def view(stem: str, camera: Camera) -> View:
-        colour, normals = painter()(camera)
+        colour, normals = loaded()(camera)
         return View(Photo(colour[..., :3] / colour[..., 3:].clip(1e-4), colour[..., 3].clip(0, 1)), normals)
 
     return view

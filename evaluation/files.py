@@ -6,9 +6,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..formats.colour import from_srgb, to_srgb
+from ..formats.colour import from_srgb, to_fractions, to_srgb
 from ..formats.errors import PanoLessError
-from ..formats.photos import Photo, bare, find_image, read_photo
+from ..formats.paths import bare, find_image
+from ..formats.photos import Photo, read_photo
 
 NORMAL_ENDING = "_normal"
 SHORTEST_ENCODED = 0.1  # a shorter normal in an integer image is mid grey, which stands for none
@@ -51,7 +52,7 @@ def read_map(path: Path, is_colour: bool = True) -> np.ndarray:
         raise PanoLessError(f"{path} is {pixels.shape[1]} x {len(pixels)}; a map must be twice as wide as it is high.")
     _check_finite(pixels, path)
     if pixels.dtype.kind == "u":
-        pixels = from_srgb(_fractions(pixels)) if is_colour else _fractions(pixels)
+        pixels = from_srgb(to_fractions(pixels)) if is_colour else to_fractions(pixels)
     return np.ascontiguousarray(pixels.clip(0), np.float32)
 
 
@@ -64,13 +65,9 @@ def resampled(image: np.ndarray, height: int) -> np.ndarray:
 
 def displayed(photo: Photo, background: float) -> np.ndarray:
     """8-bit sRGB over a grey level, blended after encoding as NeRF-style loaders do."""
-    colour = _fractions(photo.colour) if photo.colour.dtype.kind == "u" else to_srgb(photo.colour)
+    colour = to_fractions(photo.colour) if photo.colour.dtype.kind == "u" else to_srgb(photo.colour)
     alpha = 1.0 if photo.alpha is None else photo.alpha[..., None]
     return (255 * (alpha * colour + (1 - alpha) * background)).round().astype(np.uint8)
-
-
-def _fractions(codes: np.ndarray) -> np.ndarray:
-    return codes / np.float32(np.iinfo(codes.dtype).max)
 
 
 def _check_finite(values: np.ndarray, path: Path) -> None:
@@ -98,7 +95,7 @@ def _read_normals(path: Path) -> np.ndarray:
         photo = read_photo(path)
         normals = photo.colour
         if normals.dtype.kind == "u":
-            normals = 2 * _fractions(normals) - 1
+            normals = 2 * to_fractions(normals) - 1
             normals *= np.linalg.norm(normals, axis=-1, keepdims=True) > SHORTEST_ENCODED
         normals = normals if photo.alpha is None else normals * (photo.alpha[..., None] > 0)
     return np.where(np.isfinite(normals[..., :3]).all(-1, keepdims=True), normals[..., :3], 0)

@@ -11,8 +11,8 @@ from ..formats import dataset as names
 from ..formats.errors import PanoLessError
 from ..formats.events import Event, Listener, ignore
 from ..formats.folders import staged_folder
-from ..formats.photos import SUFFIXES, find_image, find_mask
-from ..formats.sphere import unit
+from ..formats.paths import SUFFIXES, find_image, find_mask
+from ..formats.sphere import nearest_point, unit
 from ..formats.transforms import ListedFrame, read_transforms
 from .listings import relisted, write_listing
 
@@ -42,7 +42,7 @@ def cut_dataset(source: Path, output: Path, cut: Cut | None = None, listener: Li
         raise PanoLessError(f"{output} holds the source; choose another output folder.")
     frames = _pooled(source, listener)
     poses = np.array([frame.to_world for frame in frames.values()])
-    directions = unit(poses[:, :3, 3] - _aim(poses))
+    directions = unit(poses[:, :3, 3] - nearest_point(poses[:, :3, 3], poses[:, :3, 2]))
     toward = unit(np.array(cut.toward, float)) if cut.toward else _front(directions, poses[:, :3, 0])
     near = directions @ toward >= np.cos(np.radians(cut.angle)) - 1e-9
     kept = [image for image, is_near in zip(frames, near, strict=True) if is_near]
@@ -84,12 +84,6 @@ def _pooled(source: Path, listener: Listener) -> dict[Path, ListedFrame]:
         if image.suffix.lower() not in SUFFIXES:
             raise PanoLessError(f"{source} lists {image}, which is not an image.")
     return frames
-
-
-def _aim(poses: np.ndarray) -> np.ndarray:
-    """The point nearest to all the cameras' axes."""
-    across = np.eye(3) - poses[:, :3, 2, None] * poses[:, None, :3, 2]
-    return np.linalg.lstsq(across.sum(0), np.einsum("nij,nj->i", across, poses[:, :3, 3]), rcond=None)[0]
 
 
 def _front(directions: np.ndarray, rights: np.ndarray) -> np.ndarray:

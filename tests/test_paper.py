@@ -74,6 +74,26 @@ def test_steps_scale_the_whole_schedule():
     assert half.position_rate(7_500) == pytest.approx(Recipe().position_rate(15_000))
 
 
+def test_small_frames_keep_the_published_pixels_to_a_texel():
+    assert Recipe().for_width(1200) == Recipe().for_width(800) == Recipe()
+    assert (Recipe().for_width(400).map_size, Recipe().for_width(400).densify_gradient) == (64, 4e-4)
+
+
+def test_the_albedo_steps_by_a_ratio_and_stays_positive():
+    surfels = replace(random_surfels(5, np.random.default_rng(0)), diffuse=torch.tensor([[0.5, 0.01, 1e-4]] * 5))
+    population, before = Population(surfels, Recipe(), extent=1.0), surfels.diffuse.detach().clone()
+    population.surfels.diffuse.sum().backward()
+    population.step(Recipe.densify_until, None, None, None, None)
+    ratios = population.surfels.diffuse.detach() / before
+    np.testing.assert_allclose(ratios, math.exp(-Recipe().rates["diffuse"]), rtol=1e-5)
+
+
+def test_the_loss_is_taken_around_all_that_is_covered():
+    covered = torch.zeros(100, 80)
+    covered[3, 40] = covered[50, 75] = 0.01
+    assert objective.busy_window(covered) == (slice(0, 61), slice(30, 86))
+
+
 def test_training_from_random_points_finds_the_outline(tmp_path, device):
     scene = Scene(size=48)
     capture, output = scene.write(tmp_path / "in"), tmp_path / "out"

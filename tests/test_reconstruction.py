@@ -135,6 +135,56 @@ def test_dark_paint_gives_a_map_of_the_right_brightness(solve):
     assert result.report["material"] == {"reflectance": [0.04] * 3, "source": "measured", "diffuse": True}
 
 
+def test_near_walls_are_measured_and_the_map_is_the_view_from_the_object(solve, tmp_path):
+    scene = Scene(room=4)
+    result = solve(scene, "standard", steps=0)
+    assert scene.psnr(result.environment, result.visibility > 0.5) > 42 and result.report["coverage"] > 0.6
+    assert 4 < result.report["surroundings"]["distance"] < 6
+    image, normals, colour, alpha, true_normals = drawn(scene, tmp_path / "out", tmp_path)
+    assert degrees(normals, true_normals)[alpha == 1].mean() < 0.3
+    assert np.abs(srgb(image[..., :3]) - srgb(colour))[alpha == 1].mean() < 0.005
+
+
+def test_the_backdrop_fills_in_behind_the_object_and_tells_its_tint(solve):
+    scene = Scene(backdrop="world", tint=(0.55, 0.6, 0.7))
+    result = solve(scene)
+    behind = map_directions(len(result.visibility))[0][..., 0] < -0.97
+    assert (result.visibility[behind] > 0.5).mean() > 0.9 and scene.psnr(
+        result.environment, result.visibility > 0.5
+    ) > 40
+    assert result.report["material"]["reflectance"] == pytest.approx(scene.tint, abs=0.03)
+    assert result.report["material"]["source"] == "backdrop"
+
+
+def test_a_backdrop_that_the_object_does_not_reflect_is_ignored(solve):
+    scene = Scene(backdrop="painted")
+    result = solve(scene)
+    assert (
+        not result.report["surroundings"]["backdrop"] and scene.psnr(result.environment, result.visibility > 0.5) > 42
+    )
+
+
+def test_a_photographer_who_moves_through_the_reflection_is_left_out(solve):
+    scene = Scene(photographer=True)
+    result = solve(scene)
+    facing = map_directions(len(result.visibility))[0][..., 0] > 0.7
+    trusted = result.visibility > 0.5  # not where half of the views show only the photographer
+    assert scene.psnr(result.environment, facing & trusted) > 40 and trusted[facing].mean() > 0.7
+
+
+def test_large_frames_are_thinned_and_keep_their_cameras(solve, monkeypatch):
+    monkeypatch.setattr("panoless.trainer.capture.LEAST_KEPT_PIXELS", 0)
+    monkeypatch.setattr("panoless.trainer.reconstruction.KEPT_PIXELS", 24 * 4_000)
+    scene = Scene(size=256)
+    result = solve(scene)
+    assert scene.psnr(result.environment, result.visibility > 0.5) > 45
+    assert result.report["residuals"]["outline_pixels"] < 0.1
+    for _, camera in result.cameras:
+        assert (camera.width, *camera.centre, camera.focal[0]) == pytest.approx(
+            (256, 128, 128, 128 / np.tan(0.3)), 1e-3
+        )
+
+
 def test_a_given_reflectance_scales_the_map(solve):
     result = solve(Scene(span=25), reflectance=(0.5, 0.8, 1.0))
     directions = map_directions(len(result.environment))[0]
@@ -143,12 +193,13 @@ def test_a_given_reflectance_scales_the_map(solve):
     assert result.report["material"]["source"] == "given"
 
 
-def test_a_tilted_rectangular_mirror_is_found_flat(solve, tmp_path):
-    scene = Scene(flat=True, span=35, size=160)
+@pytest.mark.parametrize("kind", [{"border": 0.1}, {"curvature": 0.3}])
+def test_a_tilted_rectangular_mirror_is_found_with_a_frame_or_a_curve(solve, tmp_path, kind):
+    scene = Scene(flat=True, span=35, size=160, **kind)
     result = solve(scene)
-    assert scene.psnr(result.environment, result.visibility > 0.5) > 38 and 0.03 < result.report["coverage"] < 0.2
+    assert scene.psnr(result.environment, result.visibility > 0.5) > 38 and 0.03 < result.report["coverage"] < 0.3
     _, normals, _, alpha, true_normals = drawn(scene, tmp_path / "out", tmp_path)
-    assert np.median(degrees(normals, true_normals)[alpha == 1]) < 0.2
+    assert np.median(degrees(normals, true_normals)[alpha == 1]) < 0.3
 
 
 @pytest.mark.parametrize(("scene", "cause"), [(Scene(matte=True), "matte"), (Scene(shuffled=True), "pose")])

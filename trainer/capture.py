@@ -2,8 +2,7 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field, replace
-from functools import cache
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
@@ -11,14 +10,15 @@ import numpy as np
 
 from ..formats.axes import USUAL
 from ..formats.camera import Camera
-from ..formats.colour import CLIPPED_CODE, from_srgb
 from ..formats.errors import PanoLessError
 from ..formats.events import Listener, ignore
 from ..formats.lens import check_calibration, distortion_map
-from ..formats.photos import Photo, find_mask, read_mask, read_photo
+from ..formats.paths import find_mask
+from ..formats.photos import Photo, read_mask, read_photo
 from ..formats.poses import MIN_VIEWS, find_images, read_poses
 from ..formats.transforms import ListedFrame
 from .compute.threads import each
+from .frame import Backdrop, Frame, decoded, respaced
 
 MIN_OBJECT_PIXELS = 64  # a smaller mask counts as empty
 BORDER = 8  # pixels kept around the mask
@@ -32,88 +32,11 @@ FAINT = 0.03  # coverage that JPEG's ringing in a mask stays below, once average
 FLAT_SHARE, FLAT_FLOOR = 0.03, 0.001  # a background that varies by less, in linear light, is one colour
 
 
-@dataclass(frozen=True, eq=False)
-class Backdrop:
-    """The surroundings as a frame shows them directly. Its camera is the frame's `whole_camera`, resized."""
-
-    colour: np.ndarray  # (h, w, 3), float32: the whole undistorted photograph, in linear light as recorded
-    clear: np.ndarray  # (h, w), bool: wholly background, and well away from the object
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """The part of a photograph that holds the object."""
-
-    name: str  # its file_path in the pose file
-    camera: Camera  # of this part
-    window: tuple[int, int, int, int]  # where the part starts in the photograph, and that one's width and height
-    colour: np.ndarray  # (H, W, 3), as in `Photo`
-    mask: np.ndarray  # (H, W), uint8 coverage
-    insets: np.ndarray  # (H, W), uint8: pixels to the nearest one that the object does not wholly cover
-    exposure: np.ndarray = field(default_factory=lambda: np.ones(3))  # per channel, so also the white balance
-    stride: int = 1  # the arrays and the camera hold every so-manyth pixel, which keeps its own small size
-    clip_level: float = np.inf  # of a floating-point `colour`, as in `Photo`
-    backdrop: Backdrop | None = None  # unless the background is transparent or one colour
-
-    @property
-    def whole_camera(self) -> Camera:
-        left, top, width, height = self.window
-        return _respaced(self.camera, 1 / self.stride).cropped(-left, -top, width, height)
-
-    @property
-    def ceiling(self) -> float:
-        """A linear value this high may have been clipped."""
-        return float(from_srgb(np.float32(CLIPPED_CODE))) if self.colour.dtype.kind == "u" else self.clip_level
-
-    @property
-    def gain(self) -> float:
-        """The exposure, as far as it bears on the pixels' rounding."""
-        return float(self.exposure[1]) if np.isfinite(self.ceiling) else 1.0
-
-    @property
-    def is_cut(self) -> bool:
-        """Whether the object runs out of the photograph."""
-        return bool(max(self.mask[[0, -1]].max(), self.mask[:, [0, -1]].max()) > 127)
-
-    def thinned(self, stride: int) -> "Frame":
-        """Every so-manyth pixel. The insets keep their values."""
-        colour, mask, insets = (
-            np.ascontiguousarray(a[::stride, ::stride]) for a in (self.colour, self.mask, self.insets)
-        )
-        camera = _respaced(self.camera, stride)
-        return replace(self, camera=camera, colour=colour, mask=mask, insets=insets, stride=self.stride * stride)
-
-    def linear(self, pixels: np.ndarray | None = None) -> np.ndarray:
-        """Linear light as recorded, (H, W, 3), or (N, 3) at flat pixel indices."""
-        return _decoded(self.colour if pixels is None else self.colour.reshape(-1, 3)[pixels])
-
-
 @dataclass(frozen=True)
 class Capture:
     frames: list[Frame]
     missing: list[str]  # listed frames that have no file
     empty: list[str]  # frames whose mask shows no object
-
-
-def _respaced(camera: Camera, stride: float) -> Camera:
-    """For pixels that lie `stride` times as far apart, with the first one in its place."""
-    focal, centre = np.divide(camera.focal, stride), np.subtract(camera.centre, 0.5) / stride + 0.5
-    width, height = (math.ceil(side / stride) for side in (camera.width, camera.height))
-    return Camera(camera.to_world, width, height, tuple(focal.tolist()), tuple(centre.tolist()))
-
-
-def stride_for(frames: list[Frame], pixels: float) -> int:
-    """The least stride that leaves at most so many of the object's pixels."""
-    return int(np.ceil(np.sqrt(sum(np.count_nonzero(frame.insets) for frame in frames) / pixels + 1e-9)))
-
-
-def _decoded(colour: np.ndarray) -> np.ndarray:
-    return _decoding_table(colour.dtype).take(colour) if colour.dtype.kind == "u" else colour
-
-
-@cache
-def _decoding_table(dtype: np.dtype) -> np.ndarray:
-    return from_srgb(np.linspace(0, 1, np.iinfo(dtype).max + 1)).astype(np.float32)
 
 
 def load_capture(
@@ -186,7 +109,7 @@ def _cut_out(name: str, camera: Camera, colour: np.ndarray, mask: np.ndarray, pi
         for start, extent in ((top, down), (left, across))
     )
     colour, mask, window = colour[rows, columns], mask[rows, columns], (columns.start, rows.start)
-    part = _respaced(camera.cropped(*window, mask.shape[1], len(mask)), stride)
+    part = respaced(camera.cropped(*window, mask.shape[1], len(mask)), stride)
     box = np.clip(stride / 2 + 0.5 - np.abs(np.arange(-(stride // 2), stride // 2 + 1)), 0, 1) / stride
     colour, mask = (image[::stride, ::stride].copy() for image in (colour, cv2.sepFilter2D(mask, -1, box, box)))
     insets = cv2.distanceTransform((mask >= WHOLLY_COVERED).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_3)
@@ -226,8 +149,7 @@ def _backdrop(entry: ListedFrame, camera: Camera, colour: np.ndarray, hidden: np
     """`hidden` is how much of each pixel is not the surroundings. Shrinking comes first, so undistorting is cheap."""
     scale = min(BACKDROP_SIDE / max(hidden.shape), 1)
     size = max(round(camera.width * scale), 1), max(round(camera.height * scale), 1)
-    linear = cv2.LUT(colour, _decoding_table(colour.dtype)) if colour.dtype == np.uint8 else _decoded(colour)
-    small, hidden = (cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in (linear, hidden))
+    small, hidden = (cv2.resize(image, size, interpolation=cv2.INTER_AREA) for image in (decoded(colour), hidden))
     clear = cv2.erode((hidden < FAINT).view(np.uint8), np.ones((3, 3), np.uint8), iterations=BACKDROP_MARGIN)
     if entry.distortion.any():
         maps = distortion_map(camera.resized(*size), entry.distortion)

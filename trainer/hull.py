@@ -5,8 +5,8 @@ import numpy as np
 from scipy import ndimage
 
 from ..formats.errors import PanoLessError
-from .capture import Frame
 from .compute.threads import each
+from .frame import Frame
 from .surface.grid import MARGIN, Surface, triangle_areas
 
 REACH = 1.5  # object radii; what a narrow arc leaves uncarved beyond this is cut off

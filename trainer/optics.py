@@ -31,7 +31,6 @@ def fresnel(reflectance: Any, cosine: Any) -> Any:
     across = (cosine - refracted) / (cosine + refracted)
     within = (GLASS * GLASS * cosine - refracted) / (GLASS * GLASS * cosine + refracted)
     rise = (0.5 * (across * across + within * within) - GLASS_REFLECTANCE) / (1 - GLASS_REFLECTANCE)
-    grazing = 0.5 * (
-        1 + reflectance / GLASS_REFLECTANCE - abs(1 - reflectance / GLASS_REFLECTANCE)
-    )  # 1, but less for matte parts
+    coating = reflectance / GLASS_REFLECTANCE
+    grazing = 0.5 * (1 + coating - abs(1 - coating))  # 1, but less for matte parts
     return reflectance + (grazing - reflectance) * rise

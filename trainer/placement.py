@@ -8,9 +8,9 @@ import numpy as np
 
 from ..formats.camera import Camera
 from ..formats.errors import PanoLessError
-from ..formats.sphere import unit
-from .capture import Frame
+from ..formats.sphere import nearest_point, unit
 from .compute.threads import each
+from .frame import Frame
 
 MIN_BASELINE = np.radians(1.0)  # root-mean-square angle between the views below which depth is a guess
 STILL = 1e-9  # of the cameras' coordinates; a metre on a map of the Earth is a hundred times more
@@ -35,11 +35,9 @@ def place(frames: list[Frame], source: Path | None = None) -> tuple[Placement, l
     cameras = f"The cameras of {source}" if source else "The cameras"
     rays, spreads = map(np.array, zip(*each(_cone, frames), strict=True))
     positions = np.array([frame.camera.position for frame in frames])
-    middle = positions.mean(0)
-    across = np.eye(3) - rays[:, :, None] * rays[:, None]
-    if np.linalg.eigvalsh(across.mean(0))[0] < MIN_BASELINE**2 or _stand_still(positions):
+    if 1 - np.linalg.eigvalsh(rays.T @ rays / len(rays))[-1] < MIN_BASELINE**2 or _stand_still(positions):
         raise PanoLessError(f"{cameras} all see the object from one direction; move around it by 20 degrees or more.")
-    centre = middle + np.linalg.solve(across.sum(0), np.einsum("nij,nj->i", across, positions - middle))
+    centre = nearest_point(positions, rays)
     distances = np.linalg.norm(centre - positions, axis=1)
     misses = np.arccos((unit(centre - positions) * rays).sum(1).clip(-1, 1))
     if np.median(misses / spreads) > 0.5:

@@ -1,5 +1,6 @@
 """Drawing a reflector under a map."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from ..formats.errors import PanoLessError
 from ..formats.events import Listener, ignore
 from ..formats.folders import staged_folder
 from ..formats.images import write_exr
-from ..formats.photos import bare
+from ..formats.paths import bare
 from ..formats.sphere import unit
 from ..formats.transforms import read_transforms
 from . import cubemap
@@ -29,6 +30,8 @@ from .walls import redirected
 MOST_BOUNCES = 5
 SUPERSAMPLING = 2  # along each axis
 BAND_PIXELS = 1 << 20  # drawn at a time, which bounds the memory for any size of image
+
+Painter = Callable[[Camera], tuple[np.ndarray, np.ndarray]]
 
 
 @kernel
@@ -51,11 +54,8 @@ def _follow(start: int, stop: int, field: Field, paths: np.ndarray, cosines: np.
 def _samples(reflector: Reflector, camera: Camera, atlas: np.ndarray) -> np.ndarray:
     """(H, W, 7): premultiplied colour, alpha and weighted normal at each pixel's centre."""
     seen = reflector.seen_by(camera)
-    sight, mirroring, again = (
-        seen.sight,
-        fresnel(seen.reflectance, seen.sight.cosine[:, None]),
-        np.flatnonzero(seen.sight.bounce > 0),
-    )
+    sight, again = seen.sight, np.flatnonzero(seen.sight.bounce > 0)
+    mirroring = fresnel(seen.reflectance, sight.cosine[:, None])
     if reflector.surface and len(again):
         paths = np.column_stack([sight.point[again], sight.normal[again], sight.reflected[again]])
         cosines = np.zeros((len(again), MOST_BOUNCES))  # grazing reflects everything, so 0 is no bounce
@@ -81,6 +81,14 @@ def draw(reflector: Reflector, camera: Camera, atlas: np.ndarray) -> tuple[np.nd
     return image[..., :4], unit(image[..., 4:]) * (image[..., 3:4] >= 0.5)
 
 
+def painter(result: Path, device: str, say: Callable[[str], None]) -> Painter:
+    """`draw` for a result folder, and cameras in its world."""
+    reflector, placement, environment = read_scene(result)
+    reflector = replace(reflector, surfels=reflector.surfels.to(choose_device(device, say)))
+    atlas = cubemap.from_equirect(environment[..., :3])
+    return lambda camera: draw(reflector, placement.to_working(camera), atlas)
+
+
 def render(result: Path, cameras: Path, output: Path, device: str = "auto", listener: Listener = ignore) -> None:
     """Write `<stem>.exr` and `<stem>_normal.exr` into `output` for each frame of a transforms-style file."""
     views: dict[str, Camera] = {}
@@ -91,11 +99,9 @@ def render(result: Path, cameras: Path, output: Path, device: str = "auto", list
         views[stem] = frame.camera()
     progress = Progress({"render": 1}, listener)
     with staged_folder(output, "set of renders") as folder, progress.stage("render"):
-        reflector, placement, environment = read_scene(result)
-        reflector = replace(reflector, surfels=reflector.surfels.to(choose_device(device, progress.note)))
-        atlas = cubemap.from_equirect(environment[..., :3])
+        paint = painter(result, device, progress.note)
         for done, (stem, camera) in enumerate(views.items(), 1):
-            colour, normals = draw(reflector, placement.to_working(camera), atlas)
+            colour, normals = paint(camera)
             write_exr(folder / f"{stem}.exr", colour)
             write_exr(folder / f"{stem}_normal.exr", normals)
             progress.advance(done / len(views))

@@ -2,6 +2,7 @@
 
 import base64
 from importlib.resources import files
+from itertools import compress
 
 import cv2
 import jinja2
@@ -10,8 +11,8 @@ import numpy as np
 from ..formats.colour import to_bytes
 from ..formats.images import encode
 from ..formats.sphere import equirect_position, unit
-from .capture import Frame
 from .compute.threads import each
+from .frame import Frame, well_lit
 from .render import draw
 from .result import Result
 from .stages import Outcome
@@ -29,7 +30,7 @@ def report_page(result: Result, outcome: Outcome) -> str:
     )
     white = max(float(np.quantile(environment[::4, ::4], 0.9)), 1e-12)
     display = 1.0 if 0.05 < white < 2 else 0.6 / white
-    lit = [frame for frame in frames if frame.exposure[1] > 0.4 * np.median([other.exposure for other in frames])]
+    lit = list(compress(frames, well_lit([frame.exposure[1] for frame in frames])))
     shown = [lit[int((index + 0.4) * len(lit) / VIEWS)] for index in range(VIEWS)]
     rows, columns = equirect_position(unit(np.array([frame.camera.position for frame in frames])), size[1])
     template = jinja2.Template(files(__package__).joinpath("report.html").read_text("utf-8"), autoescape=True)

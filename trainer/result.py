@@ -40,9 +40,8 @@ class Result:
 
 def cube_image(atlas: np.ndarray, size: int) -> np.ndarray:
     """The stored cubemap, with four samples to a texel."""
-    return cv2.resize(cubemap.sample(atlas, cube_directions(2 * size)), (6 * size, size), interpolation=cv2.INTER_AREA)[
-        ..., :3
-    ]
+    samples = cubemap.sample(atlas, cube_directions(2 * size))
+    return cv2.resize(samples, (6 * size, size), interpolation=cv2.INTER_AREA)[..., :3]
 
 
 def head_on_colours(reflector: Reflector, atlas: np.ndarray) -> np.ndarray:
@@ -91,10 +90,8 @@ def read_scene(folder: Path) -> tuple[Reflector, Placement, np.ndarray]:
                 walls[..., 0] = saved.get("nearness", 0)
     except (OSError, KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise PanoLessError(f"{folder}: {names.REPORT} or {names.SURFACE} is missing or damaged: {error}.") from error
-    reflector, environment = (
-        Reflector(read_surfels(folder / names.SURFELS), surface, walls),
-        read_exr(folder / names.ENVIRONMENT),
-    )
+    reflector = Reflector(read_surfels(folder / names.SURFELS), surface, walls)
+    environment = read_exr(folder / names.ENVIRONMENT)
     if environment.shape[1] != 2 * len(environment):
         raise PanoLessError(f"{folder / names.ENVIRONMENT} is not twice as wide as it is high.")
     return reflector.transformed(1 / placement.radius, -placement.centre / placement.radius), placement, environment

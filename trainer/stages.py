@@ -9,7 +9,8 @@ from .align import schedule
 from .align.iteration import Estimate
 from .backdrop.tint import match_backdrop
 from .backdrop.view import DirectView, completed, view_backdrop
-from .capture import KEPT_PIXELS, Frame
+from .capture import KEPT_PIXELS
+from .frame import Frame
 from .fuse.fill import filled_smoothly, softened
 from .fuse.radiance import resolved_size, solve_map
 from .fuse.reflections import measure_frames

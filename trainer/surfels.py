@@ -80,15 +80,8 @@ def seed_surfels(surface: Surface, spacing: float, material: Material, rng: np.r
     rotations[normals[:, 2] < -0.99999] = [0, 1, 0, 0]  # any half turn points Z straight down
     opacity_logits = np.full_like(gaps, np.log(SEED_OPACITY / (1 - SEED_OPACITY)))
     log_scales, zeros = np.log(SEED_OVERLAP * gaps).repeat(2, 1), np.zeros_like(points)
-    arrays = (
-        points,
-        opacity_logits,
-        log_scales,
-        rotations,
-        material.diffuse(normals),
-        zeros + material.reflectance,
-        zeros,
-    )
+    diffuse, reflectance = material.diffuse(normals), zeros + material.reflectance
+    arrays = points, opacity_logits, log_scales, rotations, diffuse, reflectance, zeros
     return Surfels(*(torch.tensor(np.ascontiguousarray(array), dtype=torch.float32) for array in arrays))
 
 

@@ -5,11 +5,12 @@ better than the rival account, in which each piece of the surface simply has a c
 """
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from . import cubemap
-from .capture import Frame
+from .frame import Frame, well_lit
 from .fuse.patches import reflected_light
 from .fuse.radiance import solve_map, typical_radiance
 from .fuse.reflections import Reflections, measure_frames
@@ -73,8 +74,7 @@ def examine(reflector: Reflector, frames: list[Frame], rim: float, outline_pixel
 
 
 def _shares(reflector: Reflector, frames: list[Frame], rim: float) -> tuple[float, float]:
-    usual = np.median([frame.gain for frame in frames])
-    lit = [frame for frame in frames if frame.gain >= 0.4 * usual]
+    lit = list(compress(frames, well_lit([frame.gain for frame in frames])))
     lit = [lit[index] for index in np.unique(np.linspace(0, len(lit) - 1, VIEWS).astype(int))]
     views = measure_frames(reflector, lit, rim, PIXELS)
     if min(sum(len(view.trust) for view in views[half::2]) for half in range(2)) < 500:

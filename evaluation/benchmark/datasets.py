@@ -10,7 +10,8 @@ from ...benchmark_gen.options import as_arguments
 from ...formats.errors import PanoLessError
 from ...formats.events import Event, Listener
 from ...formats.folders import LITTER, file_digest
-from ...formats.photos import find_image, read_photo
+from ...formats.paths import find_image
+from ...formats.photos import read_photo
 from ...formats.transforms import find_transforms, read_transforms
 from ..truth import read_truth
 from .plan import is_dataset

@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 from ...formats.colour import to_bytes
 from ...formats.events import Listener
 from ...formats.folders import MANIFEST, file_digest, staged_folder
-from ...formats.photos import find_image, find_mask
+from ...formats.paths import find_image, find_mask
 from ...formats.sphere import unit
 from ...formats.transforms import find_transforms, read_json, read_transforms
 from ...trainer.settings import Settings
@@ -68,10 +68,7 @@ class RunJob:
         capture = self.dataset.folder
         if self.run.jitter:
             capture = write_jittered(capture, folder / "transforms.json", self.run.jitter, self.run.seed)
-        device, source = (
-            choose_device(self.settings.device, lambda _: None),
-            source_fingerprint(),
-        )  # gsplat compiles here
+        source, device = source_fingerprint(), choose_device(self.settings.device, lambda _: None)  # compiles gsplat
         compiling: list[float] = []
         start = time.perf_counter()
         with install_timer("numba:compile", compiling.append):

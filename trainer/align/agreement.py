@@ -8,7 +8,8 @@ import scipy.sparse
 
 from ...formats.colour import LUMINANCE
 from .. import cubemap
-from ..capture import Frame
+from ..frame import Frame, well_lit
+from ..pieces import matte_pieces, pieces_at
 from ..sight import Sight
 from .observations import Samples
 
@@ -18,6 +19,7 @@ CODE_STEP = 1 / 255 / 12.92  # linear size of the darkest 8-bit step
 LEAST_NOISE = 0.01  # in compressed values
 OUTLIER = 2.0  # deviations at which a residual's weight is halved
 GRAZING = 0.3  # cosine at which a pixel's weight is halved
+MATTE_TRUST = 1e-3
 MATCHING_SIZE = 96  # cells along a cube face, within which two directions count as the same
 FINEST_WARP = 24  # cells along a cube face; finer ones would hold too few samples
 CHANNEL_MIX = np.array([0.3, 0.5, 0.2], np.float32)  # of compressed values
@@ -34,7 +36,7 @@ class Tone:
     def fitted(cls, frames: list[Frame], exposures: np.ndarray, radiance: np.ndarray, gains: np.ndarray) -> "Tone":
         """From the frames' (V, 3) exposures, and the samples' radiances and exposures."""
         some = slice(None, None, 1 + len(gains) // 20_000)
-        radiance = radiance[some][gains[some, 1] >= 0.5 * np.median(gains[some, 1])]
+        radiance = radiance[some][well_lit(gains[some, 1])]
         clip = min(frame.ceiling / exposure.max() for frame, exposure in zip(frames, exposures, strict=True))
         toe = TOE * max(float(np.median(radiance @ LUMINANCE)), 0.1 * float(radiance.mean()), 1e-12)
         return cls(toe, min(clip, max(float(np.quantile(radiance, HIGHLIGHTS)), 30 * toe)))
@@ -65,12 +67,14 @@ def compare(
     trust *= ((samples.insets - rim) / (rim + 1)).clip(1e-3, 1)
     rounding = (CODE_STEP / tone.toe / gains) ** 2 if np.isfinite(tone.ceiling) else 0
     trust /= 1 + rounding / 0.1**2
-    reading = cubemap.interpolation_matrix(sight.reflected, size)
+    reading, pieces = cubemap.interpolation_matrix(sight.reflected, size), pieces_at(sight.point)
     nodes, residuals, weights = np.zeros((reading.shape[1], 3), np.float32), observed, trust
     for fit in range(3):
         mass = reading.T @ weights
         nodes += reading.T @ (weights[:, None] * residuals) / (mass[:, None] + np.float32(1e-20))
         residuals = observed - reading @ nodes
+        if fit == 1:
+            trust[matte_pieces(pieces, observed @ CHANNEL_MIX, residuals @ CHANNEL_MIX)[pieces]] *= MATTE_TRUST
         if fit > 0:
             squares = np.square(residuals @ CHANNEL_MIX)
             typical = np.median(squares[::8]) + LEAST_NOISE**2

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import ndimage
 
-from ..capture import Frame
 from ..compute.lanes import WIDTH
 from ..compute.threads import accumulate, spread
+from ..frame import Frame
 from ..material import Material
 from ..sight import Sight, look, rig_of
 from ..surface.grid import Surface
@@ -35,7 +35,6 @@ MISPLACED_OUTLINES = 0.6  # share of the residuals; six parameters explain about
 MISPLACED_REFLECTIONS = 0.1
 STILL = np.radians(0.3)  # while the surface turns by more, its reflections say nothing against the poses
 FEWEST_REFLECTIONS = 500
-HOLLOWS_FROM = 32  # the map's size at which reflections can decide whether the surface is hollow
 
 
 @dataclass(frozen=True)
@@ -68,6 +67,7 @@ class Task:
     pins: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))  # points that the surface passes through
     pin_doubt: float = np.inf  # object radii
     bend: float = BEND
+    doubts_hollows: bool = True
     moves_cameras: bool = True
     zooms: bool = False
     region: np.ndarray | None = None  # like the grid: the coefficients that may move; by default all near the surface
@@ -92,10 +92,8 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
     if task.samples:
         estimate, rows, directions, without_map = _fit_reflections(task, task.samples, estimate, rig, rows)
     skyline = Skyline.narrowest(free)
-    prior, damping = (
-        shape_prior(surface, near, skyline.unknown, task.bend, task.map_size < HOLLOWS_FROM),
-        (STEP_DOUBT * surface.cell) ** -2,
-    )
+    prior = shape_prior(surface, near, skyline.unknown, task.bend, task.doubts_hollows)
+    damping = (STEP_DOUBT * surface.cell) ** -2
     poses = _loosened(task, estimate.poses, outlined, rows[ends[-1] : None if estimate.turn < STILL else 0])
     per_wall = wall_jacobian(directions, rows.camera[:, NEARNESS])
     problem = Problem(rows, skyline, prior, damping, without_map, poses, estimate.nearness, per_wall)

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from ...formats.camera import Camera
-from ..capture import Frame
 from ..compute.threads import each
+from ..frame import Frame, well_lit
 from ..sight import pixel_centres
 
 OUTLINE_BLUR = 0.7  # pixels; takes the stairs out of a hard mask and moves a curved outline by next to nothing
@@ -77,7 +77,7 @@ def clean_samples(
     frames: list[Frame], samples: Samples, exposures: np.ndarray, rim: float
 ) -> tuple[Samples, np.ndarray]:
     """The samples of the usual exposure that are well inside the outline and not clipped, and their light."""
-    usual, ceilings = exposures[:, 1] > 0.4 * np.median(exposures[:, 1]), np.array([frame.ceiling for frame in frames])
+    usual, ceilings = well_lit(exposures[:, 1]), np.array([frame.ceiling for frame in frames])
     kept = usual[samples.views] & (samples.insets > rim + 1) & (samples.colours.max(1) < ceilings[samples.views])
     samples = samples[np.flatnonzero(kept)]
     return samples, samples.colours / exposures[samples.views]

@@ -70,14 +70,16 @@ class Plate:
         """The whole plate under an aligned face, and which of its coefficients shape the rim."""
         sag = self._sag(face)
         back = self.thickness + max(-sag, 0)
-        low, points = self._grid(-back, 1.5 * max(sag, 0), RIM_CELL)
+        droop = face.evaluate(self.rim_points())[0]  # the corners of a curved rectangle leave the rim's plane
+        low, points = self._grid(-back - max(droop.max(), 0), max(1.5 * sag, -droop.min(), 0), RIM_CELL)
         local, front = self.local(points), face.evaluate(points.reshape(-1, 3))[0].reshape(points.shape[:3])
         radii = np.hypot(local[..., 0], local[..., 1])
         wall = 0.7 * (radii - _radius_at(self.radii, np.arctan2(local[..., 1], local[..., 0])))
-        near = (np.abs(wall) < 4 * RIM_CELL) & (np.maximum(front, -back - local[..., 2]) < 6 * RIM_CELL)
+        behind = np.minimum(-back - local[..., 2], -self.thickness - front)
+        near = (np.abs(wall) < 4 * RIM_CELL) & (np.maximum(front, behind) < 6 * RIM_CELL)
         wall[near] = np.sign(wall[near]) * KDTree(self._rim()).query(local[near][:, :2])[0]
-        behind = -back - local[..., 2]  # steeper inside, or the kink midway would ripple a thin plate's face
-        distances = np.maximum(np.maximum(front, np.minimum(behind, 8 * behind)), wall - RIM_ALLOWANCE)
+        behind = np.minimum(behind, 8 * behind)  # steeper inside, or the kink midway would ripple a thin plate's face
+        distances = np.maximum(np.maximum(front, behind), wall - RIM_ALLOWANCE)
         return Surface(distances.astype(np.float32), low, RIM_CELL), wall > -RIM_WIDTH
 
     def rim_points(self) -> np.ndarray:

@@ -89,9 +89,7 @@ def reflection_rows(
         direction = map_direction(point, reflected, nearness)
         slope, cosine = scaled(map_gradient(atlas, direction), scales[row] * 1.0), dot(direction, reflected)
         put_vector(slopes, row, 0, slope)
-        per_shift = along(
-            slope, direction, -dot(slope, reflected) / cosine
-        )  # of the ray's end, which stays on the wall
+        per_shift = along(slope, direction, -dot(slope, reflected) / cosine)  # of the ray's end, along the wall
         jacobian[3][row, NEARNESS] = dot(per_shift, point)
         slope = scaled(per_shift, cosine - nearness * dot(point, reflected))
         per_gradient = scaled(per_normal(ray, normal, slope), 1 / length(gradient))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..capture import Frame
+from ..frame import Frame
 from ..hull import carve
 from ..material import Material, measure_material
 from ..sight import rig_of
@@ -71,13 +71,16 @@ class _Run:
     outline: Outline
     advance: Callable[[float, np.ndarray | None], None]
 
-    def samples(self, count: float) -> Samples:
-        return self.pool[np.flatnonzero(self.lots < count)]
+    def samples(self, count: float, extra: np.ndarray | bool = False) -> Samples:
+        return self.pool[np.flatnonzero((self.lots < count) | extra)]
 
-    def through(self, levels: Levels, task: Task, estimate: Estimate, iterations: int) -> Estimate:
+    def through(
+        self, levels: Levels, task: Task, estimate: Estimate, iterations: int, extra: np.ndarray | bool = False
+    ) -> Estimate:
+        """`extra` marks samples of the pool that every level uses."""
         for size, count in levels:
             zooms = task.outline is not None and size >= ZOOM_FROM
-            level = replace(task, samples=self.samples(count), map_size=size, zooms=zooms)
+            level = replace(task, samples=self.samples(count, extra), map_size=size, zooms=zooms)
             estimate = _converge(level, estimate, min(iterations, self.effort.iterations), CONVERGED * 1.6 / size)
             self.advance(min(0.9, (np.log2(size) / 7) ** 2), estimate.atlas)
         return estimate
@@ -102,28 +105,32 @@ def align(
 
 
 def _sharpen_body(run: _Run, estimate: Estimate, rng: np.random.Generator) -> Estimate:
-    """On finer cells if much of the shape needs them, and last on finer ones still around its tight bends."""
+    """On finer cells if much of the shape needs them, and last on finer ones still around its tight bends.
+
+    What the coarser cells could not follow is far off, so the map is blurred again each time."""
     effort, eyes = run.effort, np.array([frame.camera.position for frame in run.frames])
     finer = effort.refines and is_too_coarse(estimate.surface, eyes)
     estimate = replace(estimate, surface=estimate.surface.subdivided()) if finer else estimate
-    task, (size, count) = Task(run.frames, run.outline), effort.sharp[-1]
-    estimate = run.through(effort.sharp, task, estimate, FINE_ITERATIONS if finer else effort.iterations)
+    task, levels = Task(run.frames, run.outline, doubts_hollows=False), effort.blurred[1:] + effort.sharp
+    estimate = run.through(
+        levels if finer else effort.sharp, task, estimate, FINE_ITERATIONS if finer else effort.iterations
+    )
     if not effort.refines or not (refined := refined_region(estimate.surface, eyes)):
         return estimate
     surface, region = refined
-    chosen = (run.lots < 0.7 * count) | lands_in(region, surface, rig_of(estimate.poses.cameras()), run.pool)
-    outline = draw_outline(run.frames, 2 * OUTLINE_POINTS, rng)
-    task = Task(run.frames, outline, run.pool[np.flatnonzero(chosen)], size, zooms=True, region=region)
-    return _converge(task, replace(estimate, surface=surface), FINE_ITERATIONS, CONVERGED * 1.6 / size)
+    inside = lands_in(region, surface, rig_of(estimate.poses.cameras()), run.pool)
+    task = replace(task, outline=draw_outline(run.frames, 2 * OUTLINE_POINTS, rng), region=region)
+    return run.through(levels, task, replace(estimate, surface=surface), FINE_ITERATIONS, inside)
 
 
 def _sharpen_plate(run: _Run, plate: Plate, estimate: Estimate) -> Estimate:
     """The open face, pinned to the rim; then the rim alone, in one step, since more only round it off."""
     size, count = run.effort.sharp[-1]
     task = Task(run.frames, None, pins=plate.rim_points(), pin_doubt=plate.rim_doubt(estimate.surface), bend=FACE_BEND)
+    task = replace(task, doubts_hollows=False)
     estimate = run.through(tuple((size * factor, count) for factor in (1, 2, 4)), task, estimate, FINE_ITERATIONS)
     surface, region = plate.closed(estimate.surface)
-    task = Task(run.frames, run.outline, map_size=size, moves_cameras=False, region=region)
+    task = Task(run.frames, run.outline, map_size=size, doubts_hollows=False, moves_cameras=False, region=region)
     return iterate(task, replace(estimate, surface=surface))
 
 

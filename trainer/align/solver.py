@@ -39,11 +39,8 @@ def solve(problem: Problem, views: int, longest: float) -> tuple[np.ndarray, Pos
     stiffness = bending.T.tocsr() @ bending + problem.damping * scipy.sparse.eye_array(count)
     preconditioner = _preconditioner(problem, stiffness, ROUNDING)
     priors = np.append(np.tile(poses.precisions, views), poses.zoom_doubt**-2)
-    offsets, per_wall, wall_prior = (
-        np.append(poses.corrections, poses.zoom),
-        problem.per_wall,
-        problem.nearness.precision,
-    )
+    offsets = np.append(poses.corrections, poses.zoom)
+    per_wall, wall_prior = problem.per_wall, problem.nearness.precision
     wall_inverse, ends = _uneven_inverse(per_wall, wall_prior), [count, -len(NODES) - 1, -len(NODES)]
 
     def transposed(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import cubemap
 from ..align.observations import clean_samples, draw_samples
-from ..capture import Frame
+from ..frame import Frame
 from ..fuse.patches import reflected_light
 from ..material import CLEAR_COAT, DARKEST, Material
 from ..sight import look, rig_of

@@ -1,12 +1,13 @@
 """The backdrop's own map, and how it completes that of the reflections."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from .. import cubemap
-from ..capture import Frame
 from ..compute.threads import each
+from ..frame import Frame, well_lit
 from ..fuse.radiance import solve_map
 from ..fuse.reflections import Reflections
 from ..fuse.trust import Trust, judge
@@ -30,13 +31,10 @@ def view_backdrop(frames: list[Frame], walls: np.ndarray) -> DirectView | None:
     if shown < PIXELS[0]:
         return None
     frames = [frame for frame in frames if frame.backdrop]
-    usual, stride = np.median([frame.gain for frame in frames]), int(np.ceil(np.sqrt(shown / PIXELS[1])))
+    stride = int(np.ceil(np.sqrt(shown / PIXELS[1])))
     texels = each(lambda frame: _texels(frame, stride), frames)
-    lit = [
-        (rays[0], colours / f.exposure)
-        for f, (rays, colours) in zip(frames, texels, strict=True)
-        if f.gain > 0.4 * usual
-    ]
+    recorded = ((rays[0], colours / frame.exposure) for frame, (rays, colours) in zip(frames, texels, strict=True))
+    lit = compress(recorded, well_lit([frame.gain for frame in frames]))
     rays, light = (np.concatenate(part)[:: 1 + shown // stride**2 // SWEPT_PIXELS] for part in zip(*lit, strict=True))
     walls = swept_walls(walls, rays, np.log(light.sum(1) + np.median(light) + 1e-12))
     views = each(lambda pair: _measure(pair[0], *pair[1], walls, stride), zip(frames, texels, strict=True))

@@ -19,6 +19,7 @@ SHARED_SOURCES = (
     "compute/*.py",
     "optics.py",
     "cubemap.py",
+    "pieces.py",
     "sight.py",
     "walls.py",
     "surface/spline.py",

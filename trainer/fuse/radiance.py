@@ -7,6 +7,7 @@ Richardson-Lucy passes sharpen it: they keep light positive and conserve it, how
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from .. import cubemap
 from ..compute.jit import inlined, kernel
 from ..compute.threads import accumulate, each
 from ..compute.vectors import Vector, vector_at
+from ..frame import well_lit
 from .patches import deposit_over, mean_over, taps_of
 from .reflections import CLIPPED, RADIANCE, Reflections
-from .reliability import reliability
+from .reliability import REJECTED, reliability
 
 SIZES = (64, 1024)  # smallest and largest side of a cube face
 SHARPEST = 0.15  # quantile of the footprints that sets the size
@@ -25,6 +27,7 @@ SHARPNESS_POWER = 1.5  # how strongly narrow footprints are preferred
 USUAL = 0.3  # quantile of the footprints below which none is preferred, lest one flat patch outvote the rest
 FILL_PRIOR = 0.2  # in fairly blurred pixels: what a node's neighbourhood counts for beside its own data
 PASS_SAMPLES = 5  # pixels to a node that suffice for a sharpening pass; the last one takes all, to average their noise
+TAINTED = 0.02  # share of the pixels; if more are rejected, the map is begun again without them
 DARK = 0.015  # linear value below which an 8-bit frame's rounding outweighs every other error
 
 
@@ -50,8 +53,7 @@ def resolved_size(views: list[Reflections]) -> int:
 
 
 def typical_radiance(views: list[Reflections]) -> float:
-    brightest = max(view.gain for view in views)
-    some = np.concatenate([view.radiance[::64] for view in views if view.gain > 0.4 * brightest])
+    some = np.concatenate([view.radiance[::64] for view in compress(views, well_lit([view.gain for view in views]))])
     return max(float(np.median(some)), 0.05 * float(some.mean()), 1e-12)
 
 
@@ -109,10 +111,8 @@ def solve_map(
     """At least one pass."""
     usual = np.quantile(np.concatenate([view.footprint[::64] for view in views]), USUAL)
     spread, toe = np.float32(1 / max(usual, 2.4 / size)), 0.25 * typical_radiance(views)
-    darkest, step = (
-        min(view.gain for view in views),
-        sum(len(view.trust) for view in views) / (6 * size**2 * PASS_SAMPLES),
-    )
+    darkest = min(view.gain for view in views)
+    step = sum(len(view.trust) for view in views) / (6 * size**2 * PASS_SAMPLES)
     sharpness = each(
         lambda view: view.trust * (1 + (view.footprint * spread) ** 2) ** np.float32(-SHARPNESS_POWER), views
     )
@@ -133,13 +133,19 @@ def solve_map(
 
         return mean(deposit)
 
-    atlas = mean(lambda sums, i: _deposit_radiance(sums, views[i].table, weights[i], views[i].gain, darkest))
+    def blurred() -> np.ndarray:
+        return mean(lambda sums, i: _deposit_radiance(sums, views[i].table, weights[i], views[i].gain, darkest))
+
+    atlas = blurred()
     for done in range(passes):
         if show:
             show(done / passes, atlas)
         skip = max(1, round(step)) if done < passes - 1 else 1
         atlas = atlas * ratios(done // 2 * (done > 2), skip)
         if done in (0, 2):
-            shares = reliability(views, errors, sharpness, skip * -(-3 // skip))
+            shares = reliability(views, errors, sharpness, skip * -(-3 // skip), toe)
             weights = each(lambda pair: pair[0] * pair[1], zip(sharpness, shares, strict=True))
+        if done == 0 and np.mean(np.concatenate([share[::64] for share in shares]) < 10 * REJECTED) > TAINTED:
+            atlas = blurred()  # ratios could not undo it where nothing else is seen
+            atlas = atlas * ratios(0, skip)
     return Solution(atlas, errors, weights, shares)

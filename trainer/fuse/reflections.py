@@ -6,15 +6,15 @@ import cv2
 import numpy as np
 
 from .. import sight
-from ..capture import Frame, stride_for
 from ..compute.jit import inlined, kernel
 from ..compute.threads import each
+from ..compute.vectors import vector_at
+from ..frame import Frame, stride_for
 from ..optics import fresnel
+from ..pieces import piece_at
 from ..reflector import Appearance, Reflector
 
 WIDEST_FOOTPRINT = 0.3  # radians; a pixel that spans more says nothing that the fill would not
-PIECE_SIDE = 0.04  # object radii; the surface's reliability is judged in pieces of this size
-PIECE_GRID = 96  # pieces along each axis, around the object's centre
 DULL = 0.6  # of the shiniest parts' reflectance; duller pixels are mostly print, and stay out of the map
 RADIANCE, CLIPPED, COLUMNS = 9, 12, 13  # of `Reflections.table`, after the patch; CLIPPED has a bit for each channel
 
@@ -75,14 +75,12 @@ def _invert(
             continue
         for column in range(RADIANCE):
             table[count, column] = sights[row, sight.REFLECTED + column]
-        table[count, CLIPPED], piece[count] = 0, 0
+        table[count, CLIPPED], piece[count] = 0, piece_at(vector_at(sights, row, sight.POINT))
         for axis in range(3):
             mirroring = fresnel(material[row, 3 + axis] * 1.0, sights[row, sight.COSINE] * 1.0)
             mirrored = colours[row, axis] / exposure[axis] - material[row, axis]
             table[count, RADIANCE + axis] = max(mirrored, 0.0) / max(mirroring, 1e-3)
             table[count, CLIPPED] += (colours[row, axis] >= ceiling) << axis
-            place = int(sights[row, sight.POINT + axis] / PIECE_SIDE + PIECE_GRID / 2)
-            piece[count] = piece[count] * PIECE_GRID + max(0, min(place, PIECE_GRID - 1))
         footprint[count], trust[count] = sights[row, sight.FOOTPRINT], (min(inside[row], 1.0) * shiny) ** 2
         count += 1
     return count

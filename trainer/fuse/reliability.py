@@ -4,39 +4,56 @@ Judging single pixels would delete the sun. So a piece of the surface is judged 
 reflects, a view over all its pixels, and a view's patch of directions against the same patch in the other views.
 """
 
+from itertools import compress
+
 import numpy as np
+from scipy import ndimage
 
 from .. import cubemap
 from ..compute.threads import each
-from .reflections import PIECE_GRID, Reflections
+from ..frame import well_lit
+from ..pieces import COUNT, matte_pieces
+from .reflections import Reflections
 
 TOLERANCE = 2.0  # times the typical error, at which a piece of the surface or a view loses half its weight
 PATCHES = 16  # along a cube face
 LEAST_PIXELS, LEAST_VIEWS = 3, 5  # that show a patch, for it to be judged
 PASSING = 4.0  # times a patch's usual deviation, at which a view is taken to show something that was passing
+REJECTED = 1e-4  # the share that is left to what is surely wrong
+MATTE_PIXELS = 500_000  # are enough to find matte pieces by
 FAINTEST = 0.04  # error; a smaller one is never taken for that
 
 
 def reliability(
-    views: list[Reflections], errors: list[np.ndarray], weights: list[np.ndarray], step: int
+    views: list[Reflections], errors: list[np.ndarray], weights: list[np.ndarray], step: int, toe: float
 ) -> list[np.ndarray]:
-    """0 to 1 for each view's reflections, from the errors of one in `step` of them."""
+    """0 to 1 for each view's reflections, from the errors of one in `step` of them. Light below `toe` is dark."""
     steady = _steady_patches(views, errors, weights, step)
     pieces, sizes = np.concatenate([view.piece[::step] for view in views]), [np.abs(e[::step]) for e in errors]
-    counts = np.bincount(pieces, minlength=PIECE_GRID**3).astype(np.float32)
-    totals = np.bincount(pieces, np.concatenate(sizes), PIECE_GRID**3).astype(np.float32)
+    counts = np.bincount(pieces, minlength=COUNT).astype(np.float32)
+    totals = np.bincount(pieces, np.concatenate(sizes), COUNT).astype(np.float32)
     typical = max(float(np.median(totals[pieces[::16]] / counts[pieces[::16]])), 1e-3)
     by_piece = 1 / (1 + np.square(np.square((totals + 4 * typical) / (counts + 4) / (TOLERANCE * typical))))
+    by_piece[_matte(views, errors, step, toe)] = REJECTED
     by_view = np.array([size @ w[::step] / (w[::step].sum() + 1e-20) for size, w in zip(sizes, weights, strict=True)])
     by_view = 1 / (1 + (by_view / (TOLERANCE * max(np.quantile(by_view, 0.7), 1e-3))) ** 4)
 
     def combined(index: int) -> np.ndarray:
         shares = by_piece.take(views[index].piece) * np.float32(by_view[index])
         if steady[index].min() < 1:
-            shares *= cubemap.sample(steady[index][..., None].repeat(4, -1), views[index].directions)[:, 0] ** 4 + 1e-4
+            steadiness = cubemap.sample(steady[index][..., None].repeat(4, -1), views[index].directions)[:, 0]
+            shares *= steadiness**4 + REJECTED
         return shares
 
     return each(combined, range(len(views)))
+
+
+def _matte(views: list[Reflections], errors: list[np.ndarray], step: int, toe: float) -> np.ndarray:
+    step *= 1 + sum(map(len, errors)) // (step * MATTE_PIXELS)
+    lit = compress(zip(views, errors, strict=True), well_lit([view.gain for view in views]))
+    parts = ((view.piece[::step], view.radiance[::step].sum(1), error[::step]) for view, error in lit)
+    pieces, light, halves = map(np.concatenate, zip(*parts, strict=True))
+    return matte_pieces(pieces, np.log(light + 3 * toe), 2 * halves)
 
 
 def _steady_patches(
@@ -45,21 +62,21 @@ def _steady_patches(
     """For each view and node of a coarse map: 0 where it differs from most views, as when the photographer is there.
 
     Darker frames are neither judged nor asked, since they alone know how bright a highlight is."""
-    usual = np.median([view.gain for view in views])
+    lit = well_lit([view.gain for view in views])
 
     def mean_errors(index: int) -> np.ndarray:
         view, weight = views[index], weights[index][::step]
         columns = weight * errors[index][::step], weight, weight * weight, weight
-        errs, mass, squares, _ = np.moveaxis(
-            cubemap.scatter(view.directions[::step], np.stack(columns, 1), PATCHES), -1, 0
-        )
-        shown = (mass * mass > LEAST_PIXELS * squares) & (view.gain > 0.4 * usual)
-        return np.where(shown, errs / (mass + 1e-20), np.nan)
+        sums = cubemap.scatter(view.directions[::step], np.stack(columns, 1), PATCHES)
+        total, mass, squares, _ = np.moveaxis(sums, -1, 0)
+        shown = (mass * mass > LEAST_PIXELS * squares) & lit[index]
+        return np.where(shown, total / (mass + 1e-20), np.nan)
 
     means = np.stack(each(mean_errors, range(len(views))))
     deviations = np.abs(means - _median(means))
     judged = np.isfinite(means) & (np.isfinite(means).sum(0) >= LEAST_VIEWS)
     ratios = np.where(judged, deviations / (PASSING * _median(deviations) + FAINTEST), 0)
+    ratios = ndimage.maximum_filter(ratios, (1, 1, 3, 3))  # its edge reaches into the next patches
     return (2 - 2 * ratios).clip(0, 1).astype(np.float32)
 
 

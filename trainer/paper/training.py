@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from .. import cubemap
-from ..capture import Frame
+from ..frame import Frame
 from ..progress import Progress
 from ..surfels import Surfels
 from . import objective

@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ..capture import Frame, stride_for
 from ..compute.threads import each
+from ..frame import Frame, stride_for
 from ..fuse.radiance import resolved_size, solve_map, typical_radiance
 from ..fuse.reflections import inside_rim, measure
 from ..reflector import Appearance, Reflector
