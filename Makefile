@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup test lint test-gpu bench bench-raster
+.PHONY: setup test lint test-gpu bench bench-gpu bench-raster
 
 setup: .venv/ready
 
@@ -26,7 +26,12 @@ test-gpu: setup
 	$(BIN)/pytest --device cuda tests/test_raster.py tests/test_reconstruction.py tests/test_paper.py
 
 bench: setup
-	$(BIN)/python benchmarks/stages.py $(SCENE)
+	$(BIN)/python benchmarks/sizes.py
+	$(BIN)/python benchmarks/stages.py
+
+# Needs what test-gpu does. Without DATASET, it renders one.
+bench-gpu: setup
+	$(BIN)/python benchmarks/gpu.py $(DATASET)
 
 bench-raster: setup
 	$(BIN)/python benchmarks/rasteriser.py

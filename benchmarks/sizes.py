@@ -1,0 +1,105 @@
+"""What the commands cost on small and large captures, beside Cycles and beside one core. Part of `make bench`."""
+
+import json
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from panoless.benchmark_gen import cycles
+from panoless.benchmark_gen.recipe import SCENES, load_recipe
+from panoless.benchmarks.commands import WORK, Cost, generated, panoless, scores, stages
+from panoless.benchmarks.generator import bare_render
+from panoless.formats.images import read_exr, write_exr, write_image
+from panoless.formats.transforms import read_transforms, write_transforms
+from panoless.pipeline import reconstruct
+
+# A pairing of shape, world and path on which nothing was tuned.
+SCENE = f"--hdri {SCENES / 'hdri/interior.exr'} --hdri-rotation 130 --path cross --span 60"
+SAMPLES = 4  # of the captures, whose noise costs no time
+CYCLES_VIEWS = 10  # of the 100, spread evenly, from which Cycles' time for all is taken
+RESULT = WORK / "result"
+
+
+def capture(views: int, size: int) -> Path:
+    settings = f"{SCENE} --samples {SAMPLES} --size {size} --train-views {views} --test-views 4 --map-height 256"
+    return generated(f"{views}x{size}", "vase", settings)
+
+
+def enlarged(source: Path, views: int, size: int, suffix: str) -> Path:
+    """The frames at another size, and listed over again, since rendering so many would take an hour."""
+    folder, frames = WORK / f"{views}x{size}{suffix}", read_transforms(source / "transforms_train.json")
+    if not (folder / "transforms.json").exists():
+        folder.mkdir(exist_ok=True)
+        for index, frame in enumerate(frames):
+            path = source / (frame.file_path + suffix)
+            pixels = (
+                read_exr(path) if suffix == ".exr" else cv2.imread(str(path), cv2.IMREAD_UNCHANGED)[..., [2, 1, 0, 3]]
+            )
+            (write_exr if suffix == ".exr" else write_image)(
+                folder / f"{index}{suffix}", cv2.resize(pixels, (size, size))
+            )
+        indices = np.arange(views) * len(frames) // views
+        cameras = ((f"{index}{suffix}", frames[index].camera().resized(size, size)) for index in indices)
+        write_transforms(folder / "transforms.json", cameras)
+    return folder
+
+
+def show(title: str, *words: object, status: int = 0, **environment: str) -> Cost:
+    cost = panoless(*words, status=status, **environment)
+    print(f"{title:52}{cost}", flush=True)
+    return cost
+
+
+def solve(title: str, source: Path, *options: str, **environment: str) -> Cost:
+    cost = show(title, "reconstruct", source, "-o", RESULT, "--device=cpu", *options, **environment)
+    print(f"    {stages(RESULT)}")
+    return cost
+
+
+def other_commands(title: str, dataset: Path) -> None:
+    """On the result that was made last."""
+    print(f"    {scores(RESULT, dataset)}")
+    cameras = dataset / "transforms_test.json"
+    views = len(json.loads(cameras.read_text())["frames"])
+    show(f"render, {views} views of {title}", "render", RESULT, "--cameras", cameras, "-o", WORK / "views")
+    show(f"evaluate, {views} views of {title}", "evaluate", RESULT, dataset)
+
+
+def main() -> None:
+    small, tenth, usual = capture(20, 200), capture(100, 253), capture(100, 800)
+    large = {suffix: enlarged(usual, 350, 1200, suffix) for suffix in (".png", ".exr")}
+    show("--help", "--help")
+    show("doctor", "doctor")
+    show("a missing capture", "reconstruct", WORK / "nowhere", "-o", RESULT, status=1)
+    show("a wrong option", "reconstruct", usual, "-o", RESULT, "--map-height=9", status=1)
+    with tempfile.TemporaryDirectory() as empty:
+        solve("standard, 20 x 200, first run", small, NUMBA_CACHE_DIR=empty)
+    reconstruct(small, RESULT)  # fills the usual cache
+    start = time.perf_counter()
+    reconstruct(small, RESULT)
+    print(f"{'standard, 20 x 200, second call in Python':52}{time.perf_counter() - start:6.2f} s")
+    solve("draft, 20 x 200", small, "--preset=draft")
+    solve("standard, 20 x 200", small)
+    other_commands("20 x 200", small)
+    fewer = solve("standard, 100 x 253", tenth)
+    solve("draft, 100 x 800", usual, "--preset=draft")
+    alone = solve("standard, 100 x 800, one core", usual, NUMBA_NUM_THREADS="1", OMP_NUM_THREADS="1")
+    both = solve("standard, 100 x 800", usual)
+    other_commands("100 x 800", usual)
+    solve("draft, 350 x 1200, PNG", large[".png"], "--preset=draft")
+    peak = max(solve(f"standard, 350 x 1200, {s[1:].upper()}", folder).gigabytes for s, folder in large.items())
+    with cycles.quiet():
+        recipe = replace(load_recipe("vase", hdri=str(SCENES / "hdri/interior.exr")), path="cross", span=(60, 60))
+        recipe = replace(recipe, hdri_rotation=130, samples=16, train_views=CYCLES_VIEWS, test_views=0)
+        rendering = bare_render(recipe, "cpu")[0] * 100 / CYCLES_VIEWS
+    print(f"share of Cycles' {rendering:.0f} s at 100 x 800: {both.seconds / rendering:.3f} (goal: at most 0.25)")
+    print(f"time for ten times the pixels: {both.seconds / fewer.seconds:.2f} times (goal: at most 5)")
+    print(f"memory at 350 x 1200: {peak:.2f} GB (goal: under 4)")
+    print(f"all cores over one: {alone.seconds / both.seconds:.2f} (goal for two: at least 1.6)")
+
+
+if __name__ == "__main__":
+    main()
