@@ -11,6 +11,7 @@ Outline = list[np.ndarray]  # the object's and its holes', each with the object 
 
 OVERHANG = 16  # pixels by which the outline of a cut object runs on beyond the frame
 SHORTEST = 24  # pixels around; less is a speck
+ROUGH_BLUR = 0.007  # of a rough mask's size; takes out the stairs of the model's coarse grid
 SUBPIXELS = 8  # each way, for a mask's coverage
 STEP = 0.5  # pixels between the offsets tried
 ALONG = 2.5  # pixels over which an edge must run with the outline
@@ -27,6 +28,14 @@ def trace(coverage: np.ndarray, blur: float) -> Outline:
     left, top, width, height = cv2.boundingRect((field > 0.01).view(np.uint8))
     loops = find_contours(np.pad(field[top : top + height, left : left + width], 1), 0.5) if width else []
     return [loop[:-1, ::-1] + (left, top) - OVERHANG - 0.5 for loop in loops if len(loop) > SHORTEST]
+
+
+def trace_rough(mask: np.ndarray | None, width: int, height: int) -> Outline:
+    """Of a boolean mask of any size, in the pixels of a frame of this one."""
+    if mask is None or not mask.any():
+        return []
+    scale = np.divide((width, height), mask.shape[::-1])
+    return [scale * loop for loop in trace(mask, ROUGH_BLUR * np.sqrt(mask.sum()))]
 
 
 def fill(outline: Outline, width: int, height: int) -> np.ndarray:

@@ -12,7 +12,7 @@ from ..formats.sphere import unit
 
 MODEL = "facebook/sam2.1-hiera-tiny"
 SIDE = 384  # pixels that the model sees: a tenth of the time of its usual 1024, and outlines are refined later anyway
-MEAN, DEVIATION = np.float32([0.485, 0.456, 0.406]), np.float32([0.229, 0.224, 0.225])  # as it was trained
+MEAN, DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)  # as it was trained
 SURE = 2.0  # logits
 GENEROSITY = 0.75  # logits; a mirror's rim looks like what is behind it, so the model tends to leave it out
 SAME = 0.8  # overlap at which two answers mean one thing
@@ -80,7 +80,7 @@ def _load() -> Any:
     transformers.logging.disable_progress_bar()
 
     def load(is_cached: bool) -> Any:
-        config = transformers.Sam2Config.from_pretrained(MODEL, local_files_only=is_cached)
+        config: Any = transformers.Sam2Config.from_pretrained(MODEL, local_files_only=is_cached)
         config.prompt_encoder_config.image_size = SIDE
         config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]
         return transformers.Sam2Model.from_pretrained(MODEL, config=config, local_files_only=is_cached).eval()

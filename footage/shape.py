@@ -7,25 +7,24 @@ import numpy as np
 from scipy import ndimage
 
 from ..formats.errors import PanoLessError
-from ..formats.poses import MIN_VIEWS
 from ..formats.sphere import unit
 from ..trainer.align.iteration import Estimate, Task, iterate
 from ..trainer.align.observations import draw_outline
 from ..trainer.align.poses import Poses
-from ..trainer.capture import Frame
+from ..trainer.frame import Frame
 from ..trainer.hull import carve
 from ..trainer.material import Material
 from ..trainer.placement import place
 from ..trainer.surface.grid import Surface
 from .outlines import Outline, extent, fill, trace
 from .shots import Shot
+from .subject import agreeing
 
 FITTED_SIDE = 400  # pixels across the object in the masks that are fitted and drawn
 BORDER = 8  # pixels kept around them
 MOST_BITE = 2.0  # cells by which a mask may fall short
 ITERATIONS = 8
 OUTLINE_POINTS = 15_000
-STRAY = 0.5  # of the object's apparent radius; an outline this far from where the others put it is of something else
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,12 @@ class Shape:
 
 def fit_shape(outlines: dict[Shot, Outline], cells_across: int, quorum: float) -> Shape:
     """A few outlines may be wholly wrong, and many in part: a hollow needs all the views within `quorum` radians."""
-    placement, frames = place([_frame(shot, outlines[shot]) for shot in _consistent(outlines)])
+    if not (shots := agreeing(outlines)):
+        raise PanoLessError(
+            "The cameras do not circle one common object; walk around it, and if the wrong thing was masked, give a "
+            "box around it with --box."
+        )
+    placement, frames = place([_frame(shot, outlines[shot]) for shot in shots])
     poses = Poses.as_listed([frame.camera for frame in frames])
     hull = _generous_hull(frames, cells_across, quorum)
     estimate = Estimate(hull, poses, np.zeros((len(frames), 3)), Material.named(None))
@@ -79,33 +83,6 @@ def _distances(frame: Frame, points: np.ndarray) -> np.ndarray:
     pixels, depths = frame.camera.project(points)
     found = ndimage.map_coordinates(outwards - inwards, pixels.T[::-1] - 0.5, order=1, cval=FITTED_SIDE)
     return found * np.abs(depths) / frame.camera.focal[0]
-
-
-def _consistent(outlines: dict[Shot, Outline]) -> list[Shot]:
-    """The shots whose outlines agree about where the object is and how large."""
-    shots = list(outlines)
-    rays, spreads = map(np.array, zip(*(_cone(shot, outlines[shot]) for shot in shots), strict=True))
-    positions = np.array([shot.camera.position for shot in shots])
-    across, weights = np.eye(3) - rays[:, :, None] * rays[:, None], np.ones(len(shots))
-    for _ in range(10):
-        weighted = across * weights[:, None, None]
-        centre = np.linalg.lstsq(weighted.sum(0), np.einsum("nij,nj->i", weighted, positions), rcond=None)[0]
-        misses = np.linalg.norm(unit(centre - positions) - rays, axis=1) / spreads
-        weights = 1 / (1 + (2 * misses / STRAY) ** 2)
-    radii = np.linalg.norm(centre - positions, axis=1) * spreads
-    agree = (misses < STRAY) & (np.abs(radii - np.median(radii)) <= STRAY * np.median(radii))
-    if agree.sum() < max(MIN_VIEWS, len(shots) / 2):
-        raise PanoLessError(
-            "The cameras do not circle one common object; walk around it, and if the wrong thing was masked, give a "
-            "box around it with --box."
-        )
-    return [shot for shot, agrees in zip(shots, agree, strict=True) if agrees]
-
-
-def _cone(shot: Shot, outline: Outline) -> tuple[np.ndarray, float]:
-    """The axis and half-angle of the narrowest cone around an outline."""
-    centre, radius = cv2.minEnclosingCircle(np.concatenate(outline).astype(np.float32))
-    return shot.camera.rays(np.array(centre)), radius / shot.camera.focal[0]
 
 
 def _frame(shot: Shot, outline: Outline) -> Frame:

@@ -1,6 +1,7 @@
 """Cameras from the backdrop, by COLMAP, in an upright world."""
 
 import copy
+import shutil
 import tempfile
 import zlib  # noqa: F401  (if pycolmap is loaded first, zlib hangs and Numba aborts)
 from collections.abc import Callable
@@ -17,14 +18,20 @@ from ..formats.poses import MIN_VIEWS, upright
 from .matching import is_turned, match_backdrop
 from .shots import Shot
 from .steps import Job
+from .subject import meeting_point
 from .views import View
 
 OPENING_ANGLES = (8.0, 3.0)  # degrees of parallax in the first pair; COLMAP's 16 is more than a far backdrop gives
+# Factors on the first guess at the focal length. If that is too short, a walk past a flat wall looks like a turn on the
+# spot, and gives a model that is degrees off and fits only a little worse.
+OPENING_ZOOMS = (1.0, 1.6)
+FEWEST_POINTS = 50  # in a model's first pair, and in all of it
 ENOUGH = 0.8  # share of the views in one model at which no other opening is tried
 STILL = 2.0  # pixels; a backdrop that moves by less between all matched views was filmed from a tripod
 OUTLIER = 0.5  # pixels of reprojection error at which a feature's weight is halved
 DISTORTION_EVIDENCE = 0.95  # of the error without distortion; freeing it for less costs percents of focal length
 FIELDS_OF_VIEW = np.radians([3, 140])  # beyond these, a solved lens has diverged
+SCRATCH_MEGABYTES = 3  # for each view: over twice what its picture, features and matches usually take
 MAPPING = {  # a fraction of COLMAP's usual adjusting along the way, since the model is polished at the end
     "random_seed": 0,
     "extract_colors": False,
@@ -43,14 +50,13 @@ MAPPING = {  # a fraction of COLMAP's usual adjusting along the way, since the m
 
 def solve_cameras(views: list[View], masks: Callable[[int], np.ndarray], job: Job) -> list[Shot]:
     """The views that could be placed. `masks` gives the object in the view of an index."""
-    pycolmap.logging.minloglevel = pycolmap.logging.Level.FATAL
+    pycolmap.logging.minloglevel = int(pycolmap.logging.Level.FATAL)
+    _check_room(job.folder, len(views))
     with tempfile.TemporaryDirectory(dir=job.folder) as scratch:
         database = match_backdrop(views, masks, Path(scratch), lambda share: job.advance(0.7 * share))
         _check_movement(database)
         model = _largest(_models(database, len(views)), len(views), job)
-    model = _polished(model)
-    images = sorted((image for image in model.images.values() if image.has_pose), key=lambda image: image.name)
-    shots = [_shot(views[int(Path(image.name).stem)], image) for image in images]
+    shots = _shots(_polished(model), views)
     if lost := [view.path.name for view in views if view not in {shot.view for shot in shots}]:
         cause = "show too little of the backdrop to be placed"
         job.say(Event("warning", f"Left out {len(lost)} frames that {cause}, such as {lost[0]!r}."))
@@ -62,13 +68,18 @@ def _in_upright_world(shots: list[Shot]) -> list[Shot]:
     poses = np.array([shot.camera.to_world for shot in shots])
     poses[:, :3] = upright(poses) @ poses[:, :3]
     backs = poses[:, :3, 2]
-    across = np.eye(3) - backs[:, :, None] * backs[:, None]
-    poses[:, :3, 3] -= np.linalg.lstsq(across.sum(0), np.einsum("nij,nj->i", across, poses[:, :3, 3]), rcond=None)[0]
+    poses[:, :3, 3] -= meeting_point(poses[:, :3, 3], backs)
     poses[:, :3, 3] /= np.linalg.norm(poses[:, :3, 3], axis=1).mean()
     heading = np.arctan2(backs[:, 1].sum(), backs[:, 0].sum())
     cosine, sine = np.cos(heading), np.sin(heading)
     poses[:, :2] = np.array([[cosine, sine], [-sine, cosine]]) @ poses[:, :2]
     return [replace(shot, camera=replace(shot.camera, to_world=pose)) for shot, pose in zip(shots, poses, strict=True)]
+
+
+def _check_room(folder: Path, count: int) -> None:
+    """COLMAP aborts the whole process if the disk fills while it writes."""
+    if shutil.disk_usage(folder).free < SCRATCH_MEGABYTES * count * 1e6:
+        raise OSError(f"the disk is nearly full, and {SCRATCH_MEGABYTES * count} MB must be free")
 
 
 def _check_movement(database: Path) -> None:
@@ -88,22 +99,38 @@ def _check_movement(database: Path) -> None:
 
 
 def _models(database: Path, count: int) -> list[pycolmap.Reconstruction]:
-    """Those of the better attempt, largest first."""
+    """Those of the attempt that fits best, largest first."""
+    with pycolmap.Database.open(database) as opened:
+        lenses = opened.read_all_cameras()
     best: list[pycolmap.Reconstruction] = []
     for angle in OPENING_ANGLES:
-        opening = {"init_min_tri_angle": angle, "init_min_num_inliers": 50}
-        options = pycolmap.IncrementalPipelineOptions(MAPPING | {"mapper": opening})
-        found = pycolmap.incremental_mapping(database, database.parent / "images", database.parent / "models", options)
-        models = sorted(filter(_is_sound, found.values()), key=lambda model: -model.num_reg_images())
-        best = max(best, models, key=lambda models: models[0].num_reg_images() if models else 0)
+        best = max(best, *(_attempt(database, lenses, zoom, angle) for zoom in OPENING_ZOOMS), key=_support)
         if best and best[0].num_reg_images() >= ENOUGH * count:
             break
     return best
 
 
+def _attempt(database: Path, lenses: list[pycolmap.Camera], zoom: float, angle: float) -> list[pycolmap.Reconstruction]:
+    with pycolmap.Database.open(database) as opened:
+        for lens in map(copy.copy, lenses):
+            lens.focal_length *= zoom
+            opened.update_camera(lens)
+    opening = {"init_min_tri_angle": angle, "init_min_num_inliers": FEWEST_POINTS}
+    options = pycolmap.IncrementalPipelineOptions(MAPPING | {"mapper": opening})
+    found = pycolmap.incremental_mapping(database, database.parent / "images", database.parent / "models", options)
+    return sorted(filter(_is_sound, found.values()), key=lambda model: -model.num_reg_images())
+
+
+def _support(models: list[pycolmap.Reconstruction]) -> float:
+    """The features that the largest explains, each counted by how closely."""
+    points = models[0].points3D.values() if models else ()
+    return sum(point.track.length() / (1 + (point.error / OUTLIER) ** 2) for point in points)
+
+
 def _is_sound(model: pycolmap.Reconstruction) -> bool:
     angles = [2 * np.arctan(camera.width / 2 / camera.focal_length) for camera in model.cameras.values()]
-    return model.num_reg_images() >= MIN_VIEWS and FIELDS_OF_VIEW[0] < min(angles) <= max(angles) < FIELDS_OF_VIEW[1]
+    is_lens_sound = FIELDS_OF_VIEW[0] < min(angles) <= max(angles) < FIELDS_OF_VIEW[1]
+    return is_lens_sound and model.num_reg_images() >= MIN_VIEWS and model.num_points3D() >= FEWEST_POINTS
 
 
 def _largest(models: list[pycolmap.Reconstruction], count: int, job: Job) -> pycolmap.Reconstruction:
@@ -140,7 +167,13 @@ def _adjusted(model: pycolmap.Reconstruction, distorts: bool) -> pycolmap.Recons
     return model
 
 
+def _shots(model: pycolmap.Reconstruction, views: list[View]) -> list[Shot]:
+    images = sorted((image for image in model.images.values() if image.has_pose), key=lambda image: image.name)
+    return [_shot(views[int(Path(image.name).stem)], image) for image in images]
+
+
 def _shot(view: View, image: pycolmap.Image) -> Shot:
+    assert image.camera
     focal, _, _, k1 = image.camera.params.tolist()
     to_world, size = image.cam_from_world().inverse().matrix(), (image.camera.width, image.camera.height)
     right, down, forward, position = to_world.T

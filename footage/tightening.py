@@ -3,14 +3,14 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from ..trainer.compute.threads import each
-from .outlines import Outline, extent, snap, trace
+from .outlines import Outline, extent, snap, trace_rough
 from .shape import fit_shape
 from .shots import Shot
 
 SNAPPED_SIDE = 640  # pixels across the object at most, where edges are looked for
-ROUGH_BLUR = 0.007  # of a rough mask's size; takes out the stairs of the model's coarse grid
 FIRST_REACH = 0.02  # of the object's size; how far a rough outline may move
 # Cells across the shape, the angle over which views must agree on a hollow, and how far its outline may then move.
 ROUNDS = ((14, np.radians(15), 0.02), (22, np.radians(6), 0.01))
@@ -21,18 +21,21 @@ def tighten(
     shots: list[Shot], rough: Callable[[Shot], np.ndarray | None], advance: Callable[[float], None]
 ) -> dict[Shot, Outline]:
     """An outline for each shot that shows the object, even if it has no `rough` mask, as when it is too dark."""
-    outlines = _snapped(shots, lambda shot: _traced(shot, rough(shot)), FIRST_REACH)
+    outlines = _snapped(shots, lambda shot: trace_rough(rough(shot), shot.view.width, shot.view.height), FIRST_REACH)
     for done, (cells_across, quorum, reach) in enumerate(ROUNDS, 1):
         advance(done / (len(ROUNDS) + 1))
-        outlines = _snapped(shots, fit_shape(outlines, cells_across, quorum).outline, reach)
+        drawn = dict(zip(shots, each(fit_shape(outlines, cells_across, quorum).outline, shots), strict=True))
+        if np.median([_gap(outline, drawn[shot]) for shot, outline in outlines.items()]) > FIRST_REACH:
+            break  # the poses are off, or the object is not smooth; either way the frames know better
+        outlines = _snapped(shots, drawn.__getitem__, reach)
     return outlines
 
 
-def _traced(shot: Shot, mask: np.ndarray | None) -> Outline:
-    if mask is None or not mask.any():
-        return []
-    scale = np.divide((shot.view.width, shot.view.height), mask.shape[::-1])
-    return [scale * loop for loop in trace(mask, ROUGH_BLUR * np.sqrt(mask.sum()))]
+def _gap(outline: Outline, other: Outline) -> float:
+    """The usual distance from an outline to another, as a share of its size."""
+    if not other:
+        return np.inf
+    return float(np.median(KDTree(np.concatenate(other)).query(np.concatenate(outline))[0]) / extent(outline))
 
 
 def _snapped(shots: list[Shot], guess: Callable[[Shot], Outline], reach: float) -> dict[Shot, Outline]:

@@ -110,7 +110,7 @@ def _candidates(packets: _Packets, kept: int) -> dict[int, int]:
     """For each frame that may be kept, by its index, which of `kept` equal stretches of the clip it stands for."""
     order = np.argsort(packets.times) if len(packets.times) else slice(None)
     keys = np.flatnonzero(packets.keys[order][packets.shown[order]])
-    slots = {}
+    slots: dict[int, int] = {}
     for slot, stretch in enumerate(np.array_split(np.arange(packets.count), min(kept, packets.count))):
         first = stretch[max(len(stretch) - CANDIDATES, 0) // 2]
         cheap = keys[(keys >= stretch[0]) & (keys + CANDIDATES <= stretch[-1])]  # need no frames decoded before them

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import Interpolation
+from av.video.reformatter import ColorRange, Interpolation
 
 from ..formats.colour import CLIPPED_CODE, from_srgb, to_fractions
 from ..formats.photos import DISPLAY_WHITE, Photo
@@ -15,6 +15,7 @@ from ..formats.spaces import clip_level, to_linear
 KEPT_SIDE = 1920  # pixels; 4K records colour no finer, and 60 such frames are all that the map can use
 SCALING = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 DEEP_RGB = "gbrp16le"  # with that scaling, FFmpeg gets the colours of rgb48le wrong
+DEEP_WHITE = 255 << 8  # where FFmpeg puts a limited range's white; under PQ, the shortfall is 3 % of the light
 HLG_WHITE = 0.75  # the signal of white paper, and its brightness in cd/m2 under PQ (ITU-R BT.2408)
 PQ_WHITE = 203.0
 D65 = (0.3127, 0.3290)
@@ -68,7 +69,10 @@ def upright_codes(frame: av.VideoFrame, pixel_aspect: float = 1.0) -> np.ndarray
     scale = min(1.0, KEPT_SIDE / max(frame.width * pixel_aspect, frame.height))
     size = round(frame.width * pixel_aspect * scale), round(frame.height * scale)
     rgb = frame.reformat(*size, DEEP_RGB if deep else "rgb24", interpolation=SCALING, dst_color_range="JPEG")
-    return _as_displayed(rgb.to_ndarray(), frame)
+    pixels = rgb.to_ndarray()
+    if deep and frame.color_range != ColorRange.JPEG:
+        pixels = (pixels * np.float32(65535 / DEEP_WHITE)).round().clip(0, 65535).astype(np.uint16)
+    return _as_displayed(pixels, frame)
 
 
 def _as_displayed(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:

@@ -32,9 +32,9 @@ class View:
 
     def picture(self, side: float) -> np.ndarray:
         """8-bit sRGB of that size. Dark frames are brightened, so that brackets look alike."""
-        colour = np.ascontiguousarray(read_photo(self.path).colour)
+        colour: np.ndarray = np.ascontiguousarray(read_photo(self.path).colour)
         colour = np.nan_to_num(colour, posinf=0).clip(0) if colour.dtype.kind == "f" else colour
-        colour = cv2.resize(colour, self.size_within(side), interpolation=cv2.INTER_AREA)
+        colour = np.asarray(cv2.resize(colour, self.size_within(side), interpolation=cv2.INTER_AREA), colour.dtype)
         if colour.dtype.kind == "f":
             return to_bytes(colour * (USUAL_LIGHT / max(_median(colour[::8, ::8]), 1e-12)))
         light = from_srgb(np.linspace(0, 1, np.iinfo(colour.dtype).max + 1))

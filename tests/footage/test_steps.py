@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 from panoless.footage.steps import claimed
@@ -40,6 +41,18 @@ def run(folder, first="a", second="b", listener=ignore):
         work.step("frames", "first", first, writing(first))
         work.step("masks", "second", second, writing(second))
     return ran
+
+
+@contextmanager
+def full_disk(after):
+    """The system refuses to let any file grow beyond so many bytes."""
+    resource = pytest.importorskip("resource")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (after, usual[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
 
 
 def test_a_step_runs_again_only_if_its_inputs_or_earlier_ones_change(tmp_path):
@@ -83,7 +96,7 @@ def test_a_second_run_is_refused_and_a_killed_one_is_carried_on(tmp_path):
     assert run(tmp_path) == ["b"] and not list(tmp_path.rglob("half"))
 
 
-def test_a_write_that_fails_keeps_the_earlier_step_and_lets_a_rerun_work(tmp_path, full_disk):
+def test_a_write_that_fails_keeps_the_earlier_step_and_lets_a_rerun_work(tmp_path):
     run(tmp_path)
     with full_disk(after=1000), pytest.raises(PanoLessError, match=r"Cannot write .*second"):
         run(tmp_path, second=2000 * "c")

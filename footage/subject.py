@@ -1,0 +1,39 @@
+"""Whether cameras and outlines agree that there is one object, and where."""
+
+import cv2
+import numpy as np
+
+from ..formats.poses import MIN_VIEWS
+from ..formats.sphere import unit
+from .outlines import Outline
+from .shots import Shot
+
+STRAY = 0.5  # of the object's apparent radius; an outline this far from where the others put it is of something else
+
+
+def agreeing(outlines: dict[Shot, Outline]) -> list[Shot]:
+    """The shots whose outlines agree about where the object is and how large. Empty unless most of them do."""
+    shots = [shot for shot, outline in outlines.items() if outline]
+    if len(shots) < MIN_VIEWS:
+        return []
+    rays, spreads = map(np.array, zip(*(_cone(shot, outlines[shot]) for shot in shots), strict=True))
+    positions, weights = np.array([shot.camera.position for shot in shots]), np.ones(len(shots))
+    for _ in range(10):
+        centre = meeting_point(positions, rays, weights)
+        misses = np.linalg.norm(unit(centre - positions) - rays, axis=1) / spreads
+        weights = 1 / (1 + (2 * misses / STRAY) ** 2)
+    radii = np.linalg.norm(centre - positions, axis=1) * spreads
+    agree = (misses < STRAY) & (np.abs(radii - np.median(radii)) <= STRAY * np.median(radii))
+    return [shots[index] for index in np.flatnonzero(agree)] if agree.sum() >= max(MIN_VIEWS, len(shots) / 2) else []
+
+
+def meeting_point(positions: np.ndarray, rays: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
+    """The point nearest to the lines through (N, 3) `positions` along unit `rays`."""
+    across = (np.eye(3) - rays[:, :, None] * rays[:, None]) * np.reshape(weights, (-1, 1, 1))
+    return np.linalg.lstsq(across.sum(0), np.einsum("nij,nj->i", across, positions), rcond=None)[0]
+
+
+def _cone(shot: Shot, outline: Outline) -> tuple[np.ndarray, float]:
+    """The axis and half-angle of the narrowest cone around an outline."""
+    centre, radius = cv2.minEnclosingCircle(np.concatenate(outline).astype(np.float32))
+    return shot.camera.rays(np.array(centre)), radius / shot.camera.focal[0]
