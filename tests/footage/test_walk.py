@@ -115,7 +115,10 @@ def test_masked_photos_are_placed_in_any_order_and_strays_left_out(tmp_path):
 
 def test_a_short_walk_past_one_flat_wall_is_not_taken_for_a_turn(tmp_path):
     short = replace(WALK, span=22)
-    frames = read_transforms(prepared(write_photos(tmp_path / "in", *filmed(short)), tmp_path / "out"))
+    pictures, coverages = filmed(short)
+    noise = np.random.default_rng(0).normal(0, 3, coverages.shape)[..., None]  # without it, any first guess will do
+    write_photos(tmp_path / "in", np.uint8((pictures + noise).clip(0, 255)), coverages)
+    frames = read_transforms(prepared(tmp_path / "in", tmp_path / "out"))
     turn_to([frame.camera() for frame in frames], short)
 
 
