@@ -206,10 +206,17 @@ def smooth_mean(sums: np.ndarray, prior: float) -> np.ndarray:
     thin data are smoothed and gaps are filled from ever further away. The size is a power of two."""
     if sums.shape[1] == 2:
         overall = sums.sum((0, 1, 2))
-        coarser = overall / max(overall[3], 1e-30)
+        means = np.full(sums.shape, overall / max(overall[3], 1e-30), np.float32)
     else:
-        coarser = doubled(smooth_mean(halved(sums), prior))
-    return (sums + np.float32(prior) * coarser) / (sums[..., 3:] + np.float32(prior))
+        means = doubled(smooth_mean(halved(sums), prior))
+
+    def blend(face: int) -> None:
+        means[face] *= np.float32(prior)
+        means[face] += sums[face]
+        means[face] /= sums[face, ..., 3:] + np.float32(prior)
+
+    each(blend, range(6))
+    return means
 
 
 def to_equirect(atlas: np.ndarray, height: int) -> np.ndarray:

@@ -14,6 +14,7 @@ from ..formats.sphere import solid_angles
 from . import cubemap, stages
 from .capture import KEPT_PIXELS, Capture, load_capture
 from .compute.jit import on_first_compile
+from .compute.threads import together
 from .device import choose_device
 from .fuse.fill import filled_by_blur
 from .paper.checkpoint import Checkpoint
@@ -56,8 +57,8 @@ def reconstruct(
             outcome = stages.ours(frames, settings, device, progress)
         with progress.stage("write"), staged_folder(output, "result") as folder:
             result = _assemble(outcome, loaded, placement, settings, device, progress)
-            write_result(folder, result)
-            (folder / names.REPORT_PAGE).write_text(report_page(result, outcome), encoding="utf-8")
+            _, page = together(lambda: write_result(folder, result), lambda: report_page(result, outcome))
+            (folder / names.REPORT_PAGE).write_text(page, encoding="utf-8")
         if paper:
             checkpoint.remove()
     return result

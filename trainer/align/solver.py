@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ..compute.threads import accumulate, spread
+from ..compute.threads import accumulate, spread, together
 from .nearness import NODES, Nearness
 from .poses import Poses
 from .preconditioner import Preconditioner
@@ -36,12 +36,14 @@ def solve(problem: Problem, views: int, longest: float) -> tuple[np.ndarray, Pos
     rows, unknown, count, poses = problem.rows, problem.skyline.unknown, problem.skyline.count, problem.poses
     (bending, bent), grid, nodes = problem.bending, np.zeros(unknown.shape, np.float32), np.empty(count, int)
     nodes[unknown[unknown >= 0]] = np.flatnonzero(unknown >= 0)
-    stiffness = bending.T.tocsr() @ bending + problem.damping * scipy.sparse.eye_array(count)
+    per_wall, wall_prior, ends = problem.per_wall, problem.nearness.precision, [count, -len(NODES) - 1, -len(NODES)]
+    stiffness, wall_inverse = together(
+        lambda: bending.T.tocsr() @ bending + problem.damping * scipy.sparse.eye_array(count),
+        lambda: _uneven_inverse(per_wall, wall_prior),
+    )
     preconditioner = _preconditioner(problem, stiffness, ROUNDING)
     priors = np.append(np.tile(poses.precisions, views), poses.zoom_doubt**-2)
     offsets = np.append(poses.corrections, poses.zoom)
-    per_wall, wall_prior = problem.per_wall, problem.nearness.precision
-    wall_inverse, ends = _uneven_inverse(per_wall, wall_prior), [count, -len(NODES) - 1, -len(NODES)]
 
     def transposed(values: np.ndarray) -> np.ndarray:
         size, values = (grid.size + views * CAMERA_TERMS,), problem.without_map(values)
@@ -76,8 +78,8 @@ def solve(problem: Problem, views: int, longest: float) -> tuple[np.ndarray, Pos
 
 def _uneven_inverse(per_wall: scipy.sparse.csr_array, prior: np.ndarray) -> np.ndarray:
     """The inverse of the walls' own block, but for their mean, which is solved together with the surface."""
-    centring = np.eye(len(NODES)) - 1 / len(NODES)
-    return centring @ np.linalg.inv((per_wall.T @ per_wall).toarray() + prior) @ centring
+    inverse = np.linalg.inv((per_wall.T @ per_wall).toarray() + prior)
+    return inverse - inverse.mean(0) - inverse.mean(1, keepdims=True) + inverse.mean()
 
 
 def _preconditioner(problem: Problem, stiffness: scipy.sparse.csr_array, rounding: float) -> Preconditioner:

@@ -40,6 +40,11 @@ def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return results
 
 
+def together(*jobs: Callable[[], Any]) -> list[Any]:
+    """The results of jobs that do not depend on one another."""
+    return each(lambda job: job(), jobs)
+
+
 def spread(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
     """Run `kernel(start, stop, *arguments)` over `range(count)`. Pieces must write to different places."""
     each(lambda span: kernel(*span, *arguments), _spans(count, THREADS * PIECES_PER_THREAD))

@@ -116,7 +116,7 @@ def solve_map(
     sharpness = each(
         lambda view: view.trust * (1 + (view.footprint * spread) ** 2) ** np.float32(-SHARPNESS_POWER), views
     )
-    weights, errors = sharpness, [np.zeros_like(weight) for weight in sharpness]
+    weights, errors = sharpness, [np.zeros(len(weight), np.float32) for weight in sharpness]
     prior = FILL_PRIOR * float(np.quantile(np.concatenate([weight[::64] for weight in weights]), 0.25)) + 1e-12
 
     def mean(deposit: Callable[[np.ndarray, int], None]) -> np.ndarray:
@@ -126,12 +126,13 @@ def solve_map(
 
         return cubemap.smooth_mean(cubemap.weld(accumulate(deposit_views, len(views), cubemap.shape(size))), prior)
 
-    def ratios(first: int, step: int) -> np.ndarray:
+    def sharpened(first: int, step: int) -> np.ndarray:
         def deposit(sums: np.ndarray, i: int) -> None:
             rows = first * (i + 1) % step, step
             _deposit_ratios(sums, views[i].table, rows, weights[i], views[i].gain, atlas, toe, errors[i])
 
-        return mean(deposit)
+        factors = mean(deposit)
+        return np.multiply(factors, atlas, out=factors)
 
     def blurred() -> np.ndarray:
         return mean(lambda sums, i: _deposit_radiance(sums, views[i].table, weights[i], views[i].gain, darkest))
@@ -141,11 +142,11 @@ def solve_map(
         if show:
             show(done / passes, atlas)
         skip = max(1, round(step)) if done < passes - 1 else 1
-        atlas = atlas * ratios(done // 2 * (done > 2), skip)
+        atlas = sharpened(done // 2 * (done > 2), skip)
         if done in (0, 2):
             shares = reliability(views, errors, sharpness, skip * -(-3 // skip), toe)
             weights = each(lambda pair: pair[0] * pair[1], zip(sharpness, shares, strict=True))
         if done == 0 and np.mean(np.concatenate([share[::64] for share in shares]) < 10 * REJECTED) > TAINTED:
             atlas = blurred()  # ratios could not undo it where nothing else is seen
-            atlas = atlas * ratios(0, skip)
+            atlas = sharpened(0, skip)
     return Solution(atlas, errors, weights, shares)

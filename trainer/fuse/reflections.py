@@ -100,4 +100,9 @@ def measure(seen: Appearance, frame: Frame, rim: float) -> Reflections:
 def measure_frames(reflector: Reflector, frames: list[Frame], rim: float, pixels: int) -> list[Reflections]:
     """The frames' reflections, thinned evenly to at most so many `pixels` in all."""
     stride = stride_for(frames, pixels)
-    return each(lambda f: measure(inside_rim(reflector, f, rim), f, rim), (frame.thinned(stride) for frame in frames))
+
+    def measured(frame: Frame) -> Reflections:
+        frame = frame.thinned(stride)
+        return measure(inside_rim(reflector, frame, rim), frame, rim)
+
+    return each(measured, frames)
