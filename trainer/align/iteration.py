@@ -86,7 +86,7 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
     if len(task.pins):
         spread(pin_rows, len(task.pins), surface.field, task.pins, 1 / task.pin_doubt, pinned.jacobian, pinned.residual)
     if task.outline:
-        estimate = replace(estimate, mask_error=_fit_outline(task.outline, surface, rig, outlined))
+        estimate = replace(estimate, mask_error=fit_outline(task.outline, surface, rig, outlined))
     without_map: Callable[[np.ndarray], np.ndarray] = np.asarray
     directions = np.empty((0, 3))
     if task.samples:
@@ -127,7 +127,7 @@ def _explained_by_poses(rows: Rows, views: int) -> float:
     return float(explained.sum() / (blocks[:, -1, -1].sum() + 1e-9))
 
 
-def _fit_outline(outline: Outline, surface: Surface, rig: np.ndarray, rows: Rows) -> float:
+def fit_outline(outline: Outline, surface: Surface, rig: np.ndarray, rows: Rows) -> float:
     """Fill in the outline's rows, weighted by the masks' error, and return that error."""
     rows.view[:] = outline.views
     spread(outline_rows, len(outline.views), surface.field, rig, outline.pixels, rows.jacobian, rows.residual)

@@ -8,21 +8,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import least_squares, minimize_scalar
+from scipy.optimize import minimize_scalar
 from scipy.spatial import KDTree
 
 from ...formats.sphere import unit
 from ..surface.grid import MARGIN, Surface
 
 SECTORS = 180  # in which the rim's radius is measured
-SCOUTING = 8  # a first try takes one in so many outline points
-PLANAR = 0.02  # object radii by which the outlines may miss one flat rim
 CURVATURES = np.linspace(-0.4, 1.0, 15)  # tried first, in rim radii
-THICKNESSES = (0.04, 0.3)  # object radii; the spline cannot hold a thinner plate
 RIM_DOUBT, RIM_DOUBT_PER_SAG = 0.003, 0.5  # object radii
 FACE_CELL, RIM_CELL = 0.2, 0.016  # object radii
-RIM_WIDTH = 1.5 * RIM_CELL  # the rim's fit leaves the face alone further in
-RIM_ALLOWANCE = 0.15 * RIM_CELL  # the spline rounds this much off a corner
+RIM_ALLOWANCE = 0.18 * RIM_CELL  # the spline rounds this much off a corner
+BEVEL = 0.55 * RIM_CELL  # and the outlines graze its rounded edge this far behind the face
 
 
 @dataclass(frozen=True)
@@ -66,21 +63,21 @@ class Plate:
         low, points = self._grid(min(sag, 0), 1.5 * max(sag, 0), FACE_CELL)
         return Surface(self.face(self.local(points), curvature).astype(np.float32), low, FACE_CELL)
 
-    def closed(self, face: Surface) -> tuple[Surface, np.ndarray]:
-        """The whole plate under an aligned face, and which of its coefficients shape the rim."""
+    def closed(self, face: Surface) -> Surface:
+        """The whole plate under an aligned face."""
         sag = self._sag(face)
         back = self.thickness + max(-sag, 0)
         droop = face.evaluate(self.rim_points())[0]  # the corners of a curved rectangle leave the rim's plane
         low, points = self._grid(-back - max(droop.max(), 0), max(1.5 * sag, -droop.min(), 0), RIM_CELL)
         local, front = self.local(points), face.evaluate(points.reshape(-1, 3))[0].reshape(points.shape[:3])
         radii = np.hypot(local[..., 0], local[..., 1])
-        wall = 0.7 * (radii - _radius_at(self.radii, np.arctan2(local[..., 1], local[..., 0])))
+        wall = 0.7 * (radii - radius_at(self.radii, np.arctan2(local[..., 1], local[..., 0])))
         behind = np.minimum(-back - local[..., 2], -self.thickness - front)
         near = (np.abs(wall) < 4 * RIM_CELL) & (np.maximum(front, behind) < 6 * RIM_CELL)
         wall[near] = np.sign(wall[near]) * KDTree(self._rim()).query(local[near][:, :2])[0]
         behind = np.minimum(behind, 8 * behind)  # steeper inside, or the kink midway would ripple a thin plate's face
         distances = np.maximum(np.maximum(front, behind), wall - RIM_ALLOWANCE)
-        return Surface(distances.astype(np.float32), low, RIM_CELL), wall > -RIM_WIDTH
+        return Surface(distances.astype(np.float32), low, RIM_CELL)
 
     def rim_points(self) -> np.ndarray:
         return self._rim() @ self.axes[:, :2].T + self.centre
@@ -94,7 +91,7 @@ class Plate:
 
     def _rim(self) -> np.ndarray:
         angles = np.linspace(-np.pi, np.pi, 8 * SECTORS)
-        return np.stack([np.cos(angles), np.sin(angles)], 1) * _radius_at(self.radii, angles)[:, None]
+        return np.stack([np.cos(angles), np.sin(angles)], 1) * radius_at(self.radii, angles)[:, None]
 
     def _grid(self, bottom: float, top: float, cell: float) -> tuple[np.ndarray, np.ndarray]:
         """The first node and all nodes of a grid around the rim, from `bottom` to `top` along its normal."""
@@ -105,45 +102,6 @@ class Plate:
         return low, low + cell * np.moveaxis(np.indices(counts), 0, -1)
 
 
-def _radius_at(radii: np.ndarray, angles: np.ndarray) -> np.ndarray:
+def radius_at(radii: np.ndarray, angles: np.ndarray) -> np.ndarray:
+    """Between the values for the sectors."""
     return np.interp(angles, (np.arange(SECTORS) + 0.5) * 2 * np.pi / SECTORS - np.pi, radii, period=2 * np.pi)
-
-
-def find_plate(origins: np.ndarray, rays: np.ndarray) -> Plate | None:
-    """The flat rim that the outline's rays all graze, if there is one. A few of them rule most objects out."""
-    return _fit_plate(origins[::SCOUTING], rays[::SCOUTING]) and _fit_plate(origins, rays)
-
-
-def _fit_plate(origins: np.ndarray, rays: np.ndarray) -> Plate | None:
-    towards = unit(unit(origins).mean(0))
-    across = np.linalg.svd(towards[None])[2][1:]
-
-    def section(plane: np.ndarray) -> tuple[Plate, np.ndarray, np.ndarray]:
-        """The rim in a plane, by how much each ray misses it, and how far each camera sees round its edge."""
-        normal = unit(towards + plane[:2] @ across)
-        first = unit(np.cross(across[1], normal))
-        plate = Plate(plane[2] * normal, np.column_stack([first, np.cross(normal, first), normal]), np.empty(0))
-        points, directions = plate.local(origins), rays @ plate.axes
-        slopes = directions[:, :2] / directions[:, 2:].clip(max=-0.05)
-        hits = points[:, :2] - slopes * points[:, 2:]
-        angles, radii = np.arctan2(hits[:, 1], hits[:, 0]), np.hypot(*hits.T)
-        overhang = (slopes * hits).sum(1) / radii
-        place = (angles + np.pi) * SECTORS / (2 * np.pi) - 0.5
-        weights, sums = np.where(overhang < 0, 1, 1e-3), np.zeros((2, SECTORS))
-        for sector, share in ((np.floor(place), 1 - place % 1), (np.floor(place) + 1, place % 1)):
-            sums += [np.bincount(sector.astype(int) % SECTORS, weights * share * v, SECTORS) for v in (radii, 1)]
-        known = sums[1] > 0
-        rim = np.interp(np.arange(SECTORS), np.flatnonzero(known), sums[0, known] / sums[1, known], period=SECTORS)
-        return Plate(plate.centre, plate.axes, rim), radii - _radius_at(rim, angles), overhang
-
-    def misses(plane: np.ndarray) -> np.ndarray:
-        _, miss, overhang = section(plane)
-        return miss * np.where(overhang < 0, 1, np.where(miss < 0, 1, 0.1))  # the side wall may widen the outline
-
-    plane = least_squares(misses, np.zeros(3), loss="soft_l1", f_scale=0.003, x_scale=0.1, max_nfev=25).x
-    plate, miss, overhang = section(plane)
-    if np.quantile(np.abs(miss[overhang < 0]), 0.9) > PLANAR:
-        return None
-    side = overhang > 0.15
-    thickness = float(np.clip(np.median(miss[side] / overhang[side]) if side.any() else 0, *THICKNESSES))
-    return Plate(plate.centre, plate.axes, plate.radii, thickness, float(np.median(np.abs(miss))))

@@ -12,11 +12,13 @@ from ..sight import rig_of
 from ..surface.grid import Surface
 from .agreement import disagreement
 from .exposure import settled
-from .iteration import Estimate, Task, iterate
+from .iteration import Estimate, Task, fit_outline, iterate
 from .observations import Outline, Samples, clean_samples, draw_outline, draw_samples, rays_of
-from .plate import Plate, find_plate
+from .plate import Plate
 from .poses import Poses
 from .refinement import is_too_coarse, lands_in, refined_region
+from .rim import find_plate
+from .rows import Rows
 
 CELLS_ACROSS = 14  # of the first grid: few enough to solve quickly, and to carry a narrow arc's guess a long way
 OUTLINE_POINTS = 15_000
@@ -124,14 +126,14 @@ def _sharpen_body(run: _Run, estimate: Estimate, rng: np.random.Generator) -> Es
 
 
 def _sharpen_plate(run: _Run, plate: Plate, estimate: Estimate) -> Estimate:
-    """The open face, pinned to the rim; then the rim alone, in one step, since more only round it off."""
+    """The open face, pinned to the rim. The edge is not fitted to the outlines, which would only round it off."""
     size, count = run.effort.sharp[-1]
     task = Task(run.frames, None, pins=plate.rim_points(), pin_doubt=plate.rim_doubt(estimate.surface), bend=FACE_BEND)
     task = replace(task, doubts_hollows=False)
     estimate = run.through(tuple((size * factor, count) for factor in (1, 2, 4)), task, estimate, FINE_ITERATIONS)
-    surface, region = plate.closed(estimate.surface)
-    task = Task(run.frames, run.outline, map_size=size, doubts_hollows=False, moves_cameras=False, region=region)
-    return iterate(task, replace(estimate, surface=surface))
+    surface, rows = plate.closed(estimate.surface), Rows.blank(len(run.outline.views))
+    mask_error = fit_outline(run.outline, surface, rig_of(estimate.poses.cameras()), rows)
+    return replace(estimate, surface=surface, mask_error=mask_error)
 
 
 def _clean(frames: list[Frame], samples: Samples, estimate: Estimate) -> tuple[Samples, np.ndarray]:
