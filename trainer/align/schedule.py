@@ -11,7 +11,6 @@ from ..material import Material, measure_material
 from ..sight import rig_of
 from ..surface.grid import Surface
 from .agreement import disagreement
-from .exposure import settled
 from .iteration import Estimate, Task, fit_outline, iterate
 from .observations import Outline, Samples, clean_samples, draw_outline, draw_samples, rays_of
 from .plate import Plate
@@ -103,7 +102,7 @@ def align(
     estimate = run.through(effort.blurred, Task(frames, outline), first, effort.iterations)
     plate = _better_plate(frames, outline, some, first, estimate)
     estimate = _sharpen_plate(run, *plate) if plate else _sharpen_body(run, estimate, rng)
-    return _with_material(frames, some, replace(estimate, drift=settled(estimate.drift)))
+    return _with_material(frames, some, estimate)
 
 
 def _sharpen_body(run: _Run, estimate: Estimate, rng: np.random.Generator) -> Estimate:
