@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup test lint test-gpu bench bench-gpu bench-raster
+.PHONY: setup test test-trainer test-evaluation test-files lint test-gpu bench bench-gpu bench-raster
 
 setup: .venv/ready
 
@@ -17,9 +17,21 @@ lint: setup
 	mkdir -p .venv/typed && ln -sfn "$(CURDIR)" .venv/typed/panoless
 	cd .venv/typed && ../bin/mypy --config-file panoless/pyproject.toml -p panoless
 
-test: lint
-	$(BIN)/pytest --ignore tests/blender
-	$(MAKE) test-blender
+# Two parts at a time, the longest first. Torch's threads would spin against the other part's.
+test: setup
+	OMP_NUM_THREADS=1 $(MAKE) -j2 test-trainer lint test-blender test-evaluation test-files
+
+TRAINER_TESTS := $(addprefix tests/test_,$(addsuffix .py,reconstruction paper raster surface command faults))
+
+test-trainer: setup
+	$(BIN)/pytest -q $(TRAINER_TESTS)
+
+test-evaluation: setup
+	$(BIN)/pytest -q tests/evaluation
+
+# All that the other parts leave.
+test-files: setup
+	$(BIN)/pytest -q $(addprefix --ignore=,$(TRAINER_TESTS) tests/evaluation tests/blender)
 
 # Needs an NVIDIA GPU and the CUDA toolkit, but not Blender.
 test-gpu: setup

@@ -4,7 +4,7 @@
 NEWEST_PYTHON ?= PYENV_VERSION=3.13 python3.13
 NEWEST := .venv-newest
 
-.PHONY: zip demo test-blender bench-blender window-check
+.PHONY: zip demo test-blender test-oldest-blender test-newest-blender bench-blender window-check
 
 zip: setup
 	$(BIN)/python tools/extension.py
@@ -18,9 +18,13 @@ $(NEWEST)/ready: blender.mk
 	touch $@
 
 # Both Blenders run the trainer in .venv.
-test-blender: setup $(NEWEST)/ready
-	$(BIN)/pytest tests/blender
-	PANOLESS_TEST_PYTHON="$(CURDIR)/$(BIN)/python" $(NEWEST)/bin/pytest tests/blender
+test-blender: test-oldest-blender test-newest-blender
+
+test-oldest-blender: setup
+	$(BIN)/pytest -q tests/blender
+
+test-newest-blender: setup $(NEWEST)/ready
+	PANOLESS_TEST_PYTHON="$(CURDIR)/$(BIN)/python" $(NEWEST)/bin/pytest -q tests/blender
 
 bench-blender: setup
 	$(BIN)/python benchmarks/addon.py

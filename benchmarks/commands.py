@@ -11,6 +11,11 @@ from pathlib import Path
 from panoless.evaluation.evaluate import evaluate
 
 WORK = Path("out/bench")  # rendered captures stay here for the next run
+# A child's peak memory starts at its parent's, so a small process stands between.
+WATCHER = """import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print("", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)"""
 
 
 @dataclass(frozen=True)
@@ -25,12 +30,11 @@ class Cost:
 def panoless(*words: object, status: int = 0, **environment: str) -> Cost:
     """Exits unless the command ends with that `status`."""
     command, start = [sys.executable, "-P", "-m", "panoless", *map(str, words)], time.perf_counter()
-    process = subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
-    said = process.stdout.read() if process.stdout else b""
-    _, ending, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(ending) != status:
-        sys.exit(f"{' '.join(command)}\n{said.decode()}")
-    return Cost(time.perf_counter() - start, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9)
+    run = subprocess.run([sys.executable, "-c", WATCHER, *command], env=os.environ | environment, capture_output=True)
+    if run.returncode != status:
+        sys.exit(f"{' '.join(command)}\n{run.stderr.decode()}")
+    peak = int(run.stdout.split()[-1]) * (1 if sys.platform == "darwin" else 1024)
+    return Cost(time.perf_counter() - start, peak / 1e9)
 
 
 def generated(name: str, scene: object, settings: str) -> Path:

@@ -1,6 +1,5 @@
 """What the commands cost on small and large captures, beside Cycles and beside one core. Part of `make bench`."""
 
-import json
 import tempfile
 import time
 from dataclasses import replace
@@ -54,7 +53,7 @@ def show(title: str, *words: object, status: int = 0, **environment: str) -> Cos
 
 
 def solve(title: str, source: Path, *options: str, **environment: str) -> Cost:
-    cost = show(title, "reconstruct", source, "-o", RESULT, "--device=cpu", *options, **environment)
+    cost = show(title, "reconstruct", source, "-o", RESULT, "--device=cpu", *options, status=0, **environment)
     print(f"    {stages(RESULT)}")
     return cost
 
@@ -63,7 +62,7 @@ def other_commands(title: str, dataset: Path) -> None:
     """On the result that was made last."""
     print(f"    {scores(RESULT, dataset)}")
     cameras = dataset / "transforms_test.json"
-    views = len(json.loads(cameras.read_text())["frames"])
+    views = len(read_transforms(cameras))
     show(f"render, {views} views of {title}", "render", RESULT, "--cameras", cameras, "-o", WORK / "views")
     show(f"evaluate, {views} views of {title}", "evaluate", RESULT, dataset)
 

@@ -17,7 +17,7 @@ from panoless.trainer import stages
 from panoless.trainer.reconstruction import reconstruct
 from panoless.trainer.settings import Settings
 
-SETTINGS = "--size 400 --samples 16 --train-views 60 --test-views 4 --map-height 256 --span 71"
+SETTINGS = "--size 400 --samples 8 --train-views 60 --test-views 4 --map-height 256 --span 71"
 RESULT = WORK / "result"
 
 

@@ -7,7 +7,8 @@ from ..formats.errors import PanoLessError
 from ..formats.events import Event, Listener, ignore
 from ..formats.extras import require
 from ..formats.folders import staged_folder
-from ..formats.photos import SUFFIXES, Photo, read_photo
+from ..formats.paths import SUFFIXES
+from ..formats.photos import Photo, read_photo
 from ..formats.poses import find_poses
 from .frames import frame_stem, write_photo
 from .sources import is_video, list_photos, posed_photos

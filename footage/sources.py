@@ -10,7 +10,8 @@ import numpy as np
 from ..formats.axes import USUAL
 from ..formats.errors import PanoLessError
 from ..formats.events import Event, Listener, ignore
-from ..formats.photos import SUFFIXES, find_mask, read_photo
+from ..formats.paths import SUFFIXES, find_mask
+from ..formats.photos import read_photo
 from ..formats.poses import MAX_VIEWS, MIN_VIEWS, find_images, find_poses, read_poses
 from ..formats.transforms import ListedFrame
 

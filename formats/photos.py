@@ -10,12 +10,9 @@ from .alpha import in_codes, straightened
 from .colour import to_fractions
 from .decoding import decode, stood_upright
 from .errors import PanoLessError
-from .paths import SUFFIXES, bare, find_image, find_mask
 from .profiles import as_srgb, srgb_codes
 from .spaces import SRGB, clip_level, to_linear
 from .transforms import same_shape
-
-__all__ = ["SUFFIXES", "Photo", "bare", "find_image", "find_mask", "read_mask", "read_photo"]
 
 DISPLAY_WHITE = 1.0  # a named space that clips below this fits in sRGB codes
 LEAST_ALPHA = 1e-4  # to divide by

@@ -84,6 +84,6 @@ def _curve(tag: bytes) -> np.ndarray:
         return np.interp(LEVELS, np.linspace(0, 1, len(table)), table / 65535)
     kind = int.from_bytes(tag[8:10])
     given = [value / 65536 for value in struct.unpack_from(f">{PARAMETER_COUNTS[kind]}i", tag, 12)]
-    gamma, a, b, c, d, e, f = [*given, *(0, 1, 0, 0, 0, 0, 0)[len(given) :]]
+    gamma, a, b, c, d, e, f = given + [0.0, 1, 0, 0, 0, 0, 0][len(given) :]
     power = (a * LEVELS + b).clip(0) ** gamma
     return power + c if kind < 3 else np.where(d <= LEVELS, power + e, c * LEVELS + f)

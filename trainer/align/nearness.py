@@ -22,7 +22,7 @@ def _unevenness() -> np.ndarray:
     grid = NODE_OF.reshape(walls.FAR.shape[:3])
     eye = scipy.sparse.eye_array(len(NODES), format="csr")
     steps = (eye[g[:, 1:].ravel()] - eye[g[:, :-1].ravel()] for g in (grid, grid.swapaxes(1, 2)))
-    return sum((step.T @ step).toarray() for step in steps)
+    return np.sum([(step.T @ step).toarray() for step in steps], 0)
 
 
 @dataclass(frozen=True)

@@ -71,8 +71,9 @@ def solve(problem: Problem, views: int, longest: float) -> tuple[np.ndarray, Pos
     system, inverse = (LinearOperator((len(pull),) * 2, f, dtype=float) for f in (normal_product, preconditioned))
     x, _ = cg(system, pull, M=inverse, maxiter=CG_STEPS, rtol=0)
     x *= min(1, longest / (np.quantile(np.abs(x[:count]), 0.98) + 1e-12))
-    (grid.flat[nodes], moves, zoom, walls), (*variances, wall_variance) = np.split(x, ends), preconditioner.variances
-    poses = poses.updated(moves.reshape(views, 6), zoom.item(), *variances)
+    grid.flat[nodes], moves, zoom, walls = np.split(x, ends)
+    variances, zoom_variance, wall_variance = preconditioner.variances
+    poses = poses.updated(moves.reshape(views, 6), zoom.item(), variances, zoom_variance)
     return grid, poses, problem.nearness.updated(walls, wall_variance)
 
 

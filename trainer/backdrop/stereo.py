@@ -28,7 +28,7 @@ def swept_walls(walls: np.ndarray, rays: np.ndarray, values: np.ndarray) -> np.n
         votes = np.exp(-SHARPNESS * (costs - costs.min(0)) / (contrast + NOISE))
         weight = contrast * sums[0, ..., 1]
         change = step * np.tensordot(OFFSETS, votes, 1) / votes.sum(0) * weight / (weight + weight.mean() + 1e-9)
-        walls = (walls + cubemap.enlarged(np.float32(change[..., None].repeat(4, -1)), SIZE)).clip(0)
+        walls = (walls + cubemap.enlarged(change[..., None].repeat(4, -1).astype(np.float32), SIZE)).clip(0)
     return walls
 
 

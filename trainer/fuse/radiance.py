@@ -13,7 +13,7 @@ import numpy as np
 
 from .. import cubemap
 from ..compute.jit import inlined, kernel
-from ..compute.threads import accumulate, each
+from ..compute.threads import THREADS, accumulate, each
 from ..compute.vectors import Vector, vector_at
 from ..frame import well_lit
 from .patches import deposit_over, mean_over, taps_of
@@ -119,9 +119,11 @@ def solve_map(
     weights, errors = sharpness, [np.zeros(len(weight), np.float32) for weight in sharpness]
     prior = FILL_PRIOR * float(np.quantile(np.concatenate([weight[::64] for weight in weights]), 0.25)) + 1e-12
 
+    dealt = sorted(range(len(views)), key=lambda index: index % THREADS)  # neighbours take alike long
+
     def mean(deposit: Callable[[np.ndarray, int], None]) -> np.ndarray:
         def deposit_views(start: int, stop: int, sums: np.ndarray) -> None:
-            for index in range(start, stop):
+            for index in dealt[start:stop]:
                 deposit(sums, index)
 
         return cubemap.smooth_mean(cubemap.weld(accumulate(deposit_views, len(views), cubemap.shape(size))), prior)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import ndimage
 
 from .. import cubemap
-from ..compute.threads import each
+from ..compute.threads import each, together
 from ..frame import well_lit
 from ..pieces import COUNT, matte_pieces
 from .reflections import Reflections
@@ -28,13 +28,15 @@ def reliability(
     views: list[Reflections], errors: list[np.ndarray], weights: list[np.ndarray], step: int, toe: float
 ) -> list[np.ndarray]:
     """0 to 1 for each view's reflections, from the errors of one in `step` of them. Light below `toe` is dark."""
-    steady = _steady_patches(views, errors, weights, step)
+    steady, matte = together(
+        lambda: _steady_patches(views, errors, weights, step), lambda: _matte(views, errors, step, toe)
+    )
     pieces, sizes = np.concatenate([view.piece[::step] for view in views]), [np.abs(e[::step]) for e in errors]
     counts = np.bincount(pieces, minlength=COUNT).astype(np.float32)
     totals = np.bincount(pieces, np.concatenate(sizes), COUNT).astype(np.float32)
     typical = max(float(np.median(totals[pieces[::16]] / counts[pieces[::16]])), 1e-3)
     by_piece = 1 / (1 + np.square(np.square((totals + 4 * typical) / (counts + 4) / (TOLERANCE * typical))))
-    by_piece[_matte(views, errors, step, toe)] = REJECTED
+    by_piece[matte] = REJECTED
     by_view = np.array([size @ w[::step] / (w[::step].sum() + 1e-20) for size, w in zip(sizes, weights, strict=True)])
     by_view = 1 / (1 + (by_view / (TOLERANCE * max(np.quantile(by_view, 0.7), 1e-3))) ** 4)
 

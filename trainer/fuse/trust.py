@@ -50,7 +50,7 @@ def judge(views: list[Reflections], solution: Solution) -> Trust:
         columns = sharp * lit, weight**2, weight * solution.errors[index][some] ** 2, weight
         return view.directions[some], np.stack(columns, 1)
 
-    directions, counts = map(np.concatenate, zip(*each(tallies, range(len(views))), strict=True))
+    directions, counts = each(np.concatenate, zip(*each(tallies, range(len(views))), strict=True))
     sums = cubemap.scatter(directions, counts, size)
     counted = np.stack([sums[..., 0], sums[..., 3] ** 2 / (sums[..., 1] + 1e-30)], -1)  # sharp pixels; ones with a say
     thinning = skip * np.average([view.stride**2 for view in views], weights=[len(view.trust) for view in views])
@@ -62,7 +62,7 @@ def judge(views: list[Reflections], solution: Solution) -> Trust:
     disputed = float((area * (1 - agreed)).sum() / (area.sum() + 1e-12))
     reached = _soft_step(densities[..., 1] / (0.2 * ENOUGH), 2)
     dense = _soft_step(densities[..., 1] * np.degrees(1.5 / full) ** 2 / DENSE, 4)
-    reached, dense, visibility = np.float32([reached, dense, covered * agreed])[..., None].repeat(4, -1)
+    reached, dense, visibility = np.array([reached, dense, covered * agreed], np.float32)[..., None].repeat(4, -1)
     return Trust(reached, dense, visibility, _clipped(views, solution), disputed).enlarged(full)
 
 
