@@ -15,10 +15,10 @@ from ..formats.camera import Camera
 from ..formats.errors import PanoLessError
 from ..formats.events import Event
 from ..formats.poses import MIN_VIEWS, upright
+from ..formats.sphere import nearest_point
 from .matching import is_turned, match_backdrop
 from .shots import Shot
 from .steps import Job
-from .subject import meeting_point
 from .views import View
 
 OPENING_ANGLES = (8.0, 3.0)  # degrees of parallax in the first pair; COLMAP's 16 is more than a far backdrop gives
@@ -68,7 +68,7 @@ def _in_upright_world(shots: list[Shot]) -> list[Shot]:
     poses = np.array([shot.camera.to_world for shot in shots])
     poses[:, :3] = upright(poses) @ poses[:, :3]
     backs = poses[:, :3, 2]
-    poses[:, :3, 3] -= meeting_point(poses[:, :3, 3], backs)
+    poses[:, :3, 3] -= nearest_point(poses[:, :3, 3], backs)
     poses[:, :3, 3] /= np.linalg.norm(poses[:, :3, 3], axis=1).mean()
     heading = np.arctan2(backs[:, 1].sum(), backs[:, 0].sum())
     cosine, sine = np.cos(heading), np.sin(heading)

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from ..formats.poses import MIN_VIEWS
-from ..formats.sphere import unit
+from ..formats.sphere import nearest_point, unit
 from .outlines import Outline
 from .shots import Shot
 
@@ -19,18 +19,12 @@ def agreeing(outlines: dict[Shot, Outline]) -> list[Shot]:
     rays, spreads = map(np.array, zip(*(_cone(shot, outlines[shot]) for shot in shots), strict=True))
     positions, weights = np.array([shot.camera.position for shot in shots]), np.ones(len(shots))
     for _ in range(10):
-        centre = meeting_point(positions, rays, weights)
+        centre = nearest_point(positions, rays, weights)
         misses = np.linalg.norm(unit(centre - positions) - rays, axis=1) / spreads
         weights = 1 / (1 + (2 * misses / STRAY) ** 2)
     radii = np.linalg.norm(centre - positions, axis=1) * spreads
     agree = (misses < STRAY) & (np.abs(radii - np.median(radii)) <= STRAY * np.median(radii))
     return [shots[index] for index in np.flatnonzero(agree)] if agree.sum() >= max(MIN_VIEWS, len(shots) / 2) else []
-
-
-def meeting_point(positions: np.ndarray, rays: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
-    """The point nearest to the lines through (N, 3) `positions` along unit `rays`."""
-    across = (np.eye(3) - rays[:, :, None] * rays[:, None]) * np.reshape(weights, (-1, 1, 1))
-    return np.linalg.lstsq(across.sum(0), np.einsum("nij,nj->i", across, positions), rcond=None)[0]
 
 
 def _cone(shot: Shot, outline: Outline) -> tuple[np.ndarray, float]:

@@ -1,6 +1,7 @@
 """Whole reconstructions of a scene whose truth is a formula."""
 
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -53,6 +54,14 @@ def test_a_new_view_matches_the_truth(result, tmp_path):
     assert np.abs(srgb(image[..., :3]) - srgb(colour))[alpha == 1].mean() < 0.003
     assert np.abs(image[..., 3] - alpha).mean() < 0.003
     assert not normals[alpha == 0].any() and not image[alpha == 0][:, :3].mean() > 1e-4
+
+
+def test_a_result_without_nearness_is_drawn_under_distant_light(result, tmp_path):
+    stored = shutil.copytree(result, tmp_path / "stored")
+    with np.load(result / "surface.npz") as saved:
+        np.savez(stored / "surface.npz", **{name: saved[name] for name in ("coefficients", "origin", "cell")})
+    image, _, colour, alpha, _ = drawn(Scene(), stored, tmp_path)
+    assert np.abs(srgb(image[..., :3]) - srgb(colour))[alpha == 1].mean() < 0.003
 
 
 def test_good_poses_stay_put(result, capture):
