@@ -84,4 +84,6 @@ class Poses:
         if self.is_held:
             turn, shift = LEAST_DOUBT
         zoom_doubt = shared_doubt(self.zoom + zoom, self.zoom_doubt, zoom_variance)
+        if self.zoom_doubt**2 > zoom_variance:  # it stays free, or it and the walls would take turns at one error
+            zoom_doubt = max(zoom_doubt, abs(self.zoom + zoom))
         return Poses(self.listed, corrections, self.zoom + zoom, (turn, shift), min(zoom_doubt, MOST_ZOOM_DOUBT))
