@@ -34,6 +34,7 @@ LONGEST_STEP = 0.8  # cells
 MISPLACED_OUTLINES = 0.6  # share of the residuals; six parameters explain about a quarter of a rough mask's
 MISPLACED_REFLECTIONS = 0.1
 STILL = np.radians(0.3)  # while the surface turns by more, its reflections say nothing against the poses
+FAR_WALLS = 0.02  # nearness; with nearer ones, a wrong lens and a wrong distance explain the same reflections
 FEWEST_REFLECTIONS = 500
 
 
@@ -94,7 +95,7 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
     skyline = Skyline.narrowest(free)
     prior = shape_prior(surface, near, skyline.unknown, task.bend, task.doubts_hollows)
     damping = (STEP_DOUBT * surface.cell) ** -2
-    poses = _loosened(task, estimate.poses, outlined, rows[ends[-1] : None if estimate.turn < STILL else 0])
+    poses = _loosened(task, estimate, outlined, rows[ends[-1] : None if estimate.turn < STILL else 0])
     per_wall = wall_jacobian(directions, rows.camera[:, NEARNESS])
     problem = Problem(rows, skyline, prior, damping, without_map, poses, estimate.nearness, per_wall)
     change, poses, nearness = solve(problem, len(rig), LONGEST_STEP * surface.cell)
@@ -109,13 +110,14 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
     return replace(estimate, surface=surface, poses=poses, nearness=nearness, turn=turn)
 
 
-def _loosened(task: Task, poses: Poses, outlined: Rows, reflected: Rows) -> Poses:
+def _loosened(task: Task, estimate: Estimate, outlined: Rows, reflected: Rows) -> Poses:
     """Listed poses are held until moving each view alone would explain much of what is wrong. Before that, what they
     would absorb is the surface's own error."""
-    tests = (outlined, MISPLACED_OUTLINES), (reflected, MISPLACED_REFLECTIONS)
+    poses, tests = estimate.poses, [(outlined, MISPLACED_OUTLINES), (reflected, MISPLACED_REFLECTIONS)]
     if task.moves_cameras and poses.is_held and any(_explained_by_poses(r, len(task.frames)) > bar for r, bar in tests):
         poses = replace(poses, doubt=FIRST_DOUBT)
-    return poses if task.zooms else replace(poses, zoom_doubt=LEAST_SHARED_DOUBT)
+    zooms = task.zooms and estimate.nearness.values.mean() < FAR_WALLS
+    return poses if zooms else replace(poses, zoom_doubt=LEAST_SHARED_DOUBT)
 
 
 def _explained_by_poses(rows: Rows, views: int) -> float:
