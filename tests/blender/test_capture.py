@@ -88,7 +88,7 @@ def test_mistakes_are_refused_before_anything_starts(settings, home):
     settings.reflector = bpy.context.view_layer.objects.active = None
     refused("Select the shiny object")
     settings.source = "CAPTURE"
-    refused("Choose a capture")
+    refused("Choose a video")
     settings.capture = "//plates"
     refused("not saved")
 

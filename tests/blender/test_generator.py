@@ -104,7 +104,7 @@ def test_a_flat_mirror_sees_the_cone_that_it_subtends(tmp_path):
     half_angle = np.arctan(1 / 3)
     assert seen[cosine > np.cos(half_angle - 0.02)].all() and not seen[cosine < np.cos(half_angle + 0.02)].any()
     coverage = json.loads((dataset / "dataset.json").read_text())["coverage"]
-    assert coverage == pytest.approx((1 - np.cos(half_angle)) / 2, rel=0.05)
+    assert 0.92 < coverage / ((1 - np.cos(half_angle)) / 2) < 1  # less two pixels along the outline
 
 
 def test_a_reflection_that_hits_the_reflector_again_is_not_seen(tmp_path):
@@ -128,7 +128,7 @@ def test_true_visibility_follows_the_rendered_subdivision(tmp_path):
     bpy.context.active_object.data.shade_smooth()
     modifier = bpy.context.active_object.modifiers.new("Round", "SUBSURF")
     modifier.levels, modifier.render_levels = 0, 4
-    dataset = make(saved(tmp_path), tmp_path / "out", size=128, span=0, train_views=1, test_views=0, roughness=0)
+    dataset = make(saved(tmp_path), tmp_path / "out", size=256, span=0, train_views=1, test_views=0, roughness=0)
     assert json.loads((dataset / "dataset.json").read_text())["coverage"] > 0.5
 
 
