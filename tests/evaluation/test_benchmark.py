@@ -108,7 +108,7 @@ def test_jitter_turns_every_camera_by_the_same_angle(dataset, tmp_path):
 
 def test_a_sweep_renders_reconstructs_reports_and_resumes(panoless, snapshot, tmp_path, monkeypatch):
     words = ["benchmark", "-o", tmp_path, "--scenes", "vase", "--presets", "draft", "paper", "--studies", "blur", *TINY]
-    words += ["--size", 64, "--samples", 2, "--train-views", 12, "--test-views", 2, "--map-height", 32]
+    words += ["--size", 128, "--samples", 2, "--train-views", 12, "--test-views", 2, "--map-height", 32]
     status, _, complaints = panoless(*words)
     assert status == 0, complaints
     draft, paper = results_of(tmp_path)["runs"]
