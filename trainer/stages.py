@@ -7,6 +7,7 @@ import numpy as np
 from ..formats.errors import PanoLessError
 from .align import schedule
 from .align.iteration import Estimate
+from .align.poses import Poses
 from .backdrop.tint import match_backdrop
 from .backdrop.view import DirectView, completed, view_backdrop
 from .capture import KEPT_PIXELS
@@ -65,7 +66,8 @@ def ours(frames: list[Frame], settings: Settings, device: str, progress: Progres
     preset, rng = PRESETS[settings.preset], np.random.default_rng(settings.seed)
 
     with progress.stage("start"):
-        estimate = schedule.start(frames, Material.named(settings.reflectance), preset.align, rng)
+        poses = Poses.as_listed([frame.camera for frame in frames], bool(settings.close_poses))
+        estimate = schedule.start(frames, poses, Material.named(settings.reflectance), preset.align, rng)
     with progress.stage("align"):
         if not _verdict(frames, estimate, rng).is_matte:  # Align would bend the cameras until shading passed for a map
             estimate = schedule.align(frames, estimate, preset.align, rng, progress.advance)

@@ -51,9 +51,8 @@ def _converge(task: Task, estimate: Estimate, iterations: int, enough: float) ->
     return estimate
 
 
-def start(frames: list[Frame], material: Material, effort: Effort, rng: np.random.Generator) -> Estimate:
+def start(frames: list[Frame], poses: Poses, material: Material, effort: Effort, rng: np.random.Generator) -> Estimate:
     """The smoothest surface that touches every outline, from the visual hull, and a first look at the material."""
-    poses = Poses.as_listed([frame.camera for frame in frames])
     estimate = Estimate(carve(frames, CELLS_ACROSS), poses, np.zeros((len(frames), 3)), material)
     task = Task(frames, draw_outline(frames, OUTLINE_POINTS, rng))
     estimate = _converge(replace(task, moves_cameras=False), estimate, SETTLING, 0)
@@ -148,7 +147,7 @@ def _better_plate(
     frames: list[Frame], outline: Outline, samples: Samples, start: Estimate, rival: Estimate
 ) -> tuple[Plate, Estimate] | None:
     """A plate and its open face, if the outlines allow one and its reflections agree better than the `rival`'s."""
-    options = [Poses.as_listed(start.poses.listed), start.poses][: 1 if start.poses.is_held else 2]
+    options = [Poses.as_listed(start.poses.listed, start.poses.are_close)] + [start.poses] * (not start.poses.is_held)
     plates = [(plate, poses) for poses in options if (plate := find_plate(*rays_of(outline, poses.cameras())))]
     deepest = np.array([frame.insets.max() for frame in frames])
     samples, colours = _clean(frames, samples[np.flatnonzero(samples.insets > FRAMING * deepest[samples.views])], start)
