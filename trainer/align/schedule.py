@@ -126,8 +126,8 @@ def _sharpen_body(run: _Run, estimate: Estimate, rng: np.random.Generator) -> Es
 def _sharpen_plate(run: _Run, plate: Plate, estimate: Estimate) -> Estimate:
     """The open face, pinned to the rim. The edge is not fitted to the outlines, which would only round it off."""
     size, count = run.effort.sharp[-1]
-    task = Task(run.frames, None, pins=plate.rim_points(), pin_doubt=plate.rim_doubt(estimate.surface), bend=FACE_BEND)
-    task = replace(task, doubts_hollows=False)
+    pins, doubt = plate.rim_points(), plate.rim_doubt(estimate.surface)
+    task = Task(run.frames, None, pins=pins, pin_doubt=doubt, bend=FACE_BEND, doubts_hollows=False)
     estimate = run.through(tuple((size * factor, count) for factor in (1, 2, 4)), task, estimate, FINE_ITERATIONS)
     surface, rows = plate.closed(estimate.surface), Rows.blank(len(run.outline.views))
     mask_error = fit_outline(run.outline, surface, rig_of(estimate.poses.cameras()), rows)
@@ -149,9 +149,11 @@ def _better_plate(
     """A plate and its open face, if the outlines allow one and its reflections agree better than the `rival`'s."""
     options = [Poses.as_listed(start.poses.listed, start.poses.are_close)] + [start.poses] * (not start.poses.is_held)
     plates = [(plate, poses) for poses in options if (plate := find_plate(*rays_of(outline, poses.cameras())))]
+    if not plates:
+        return None
     deepest = np.array([frame.insets.max() for frame in frames])
     samples, colours = _clean(frames, samples[np.flatnonzero(samples.insets > FRAMING * deepest[samples.views])], start)
-    if not plates or len(samples) < 1000:
+    if len(samples) < 1000:
         return None
     plate, poses = min(plates, key=lambda pair: pair[0].miss)  # the hull may have bent poses that were right
     cameras = poses.cameras()
