@@ -12,10 +12,11 @@ from scipy.optimize import minimize_scalar
 from scipy.spatial import KDTree
 
 from ...formats.sphere import unit
+from ..compute.threads import each
 from ..surface.grid import MARGIN, Surface
 
 SECTORS = 180  # in which the rim's radius is measured
-CURVATURES = np.linspace(-0.4, 1.0, 15)  # tried first, in rim radii
+CURVATURES = 0.2 * np.sinh(0.115 * np.arange(-15, 21))  # tried first, in rim radii; a flatter face is harder to hit
 RIM_DOUBT, RIM_DOUBT_PER_SAG = 0.003, 0.5  # object radii
 FACE_CELL, RIM_CELL = 0.2, 0.016  # object radii
 RIM_ALLOWANCE = 0.18 * RIM_CELL  # the spline rounds this much off a corner
@@ -52,7 +53,7 @@ class Plate:
     def best_curvature(self, misfit: Callable[[float], float]) -> tuple[float, float]:
         """The curvature with the least misfit, and that misfit."""
         tried = CURVATURES / (1.05 * self.radii.max())
-        best = int(np.argmin([misfit(curvature) for curvature in tried]))
+        best = int(np.argmin(each(misfit, tried)))
         bounds = tried[max(best - 1, 0)], tried[min(best + 1, len(tried) - 1)]
         found = minimize_scalar(misfit, bounds=bounds, options={"xatol": 2e-3})
         return float(found.x), float(found.fun)

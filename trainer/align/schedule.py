@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...formats.sphere import unit
 from ..frame import Frame
 from ..hull import carve
 from ..material import Material, measure_material
@@ -26,7 +27,8 @@ RELAXED = np.radians(0.5)  # the start is done once a step turns the typical nor
 CONVERGED = 0.03  # texels; so is a level
 ZOOM_FROM = 16  # the map's size at which reflections can tell the focal length; outlines alone get it wrong
 FACE_BEND = 0.005  # as `smoothness.BEND`; made mirrors are very nearly planes or spheres
-PLATE_MARGIN = 0.8  # over a very narrow arc anything has a rim, so a plate must be clearly better
+WIDE_ARC = np.radians(20)  # to each side; over less, a rounded body's outlines also pass for one rim
+PLATE_MARGINS = (0.8, 1.2)  # so a plate must be clearly better over a narrow arc, and about as good over a wide one
 FRAMING = 0.35  # share of the way from the outline to the middle that may be a mirror's frame
 MATERIAL_SAMPLES = 80_000
 FINE_ITERATIONS = 3  # at most, for a level on finer cells, where each takes four times as long
@@ -164,11 +166,10 @@ def _better_plate(
     sight = rival.sight(samples)
     hits = np.flatnonzero(sight.distance > 0)
     other = disagreement(sight.reflected[hits], values[hits], samples.views[hits])
-    return (
-        (plate, replace(start, surface=plate.open_face(curvature), poses=poses))
-        if misfit < PLATE_MARGIN * other
-        else None
-    )
+    eyes = unit(np.array([camera.position for camera in cameras]))
+    if misfit >= PLATE_MARGINS[int((eyes @ unit(eyes.mean(0))).min() < np.cos(WIDE_ARC))] * other:
+        return None
+    return plate, replace(start, surface=plate.open_face(curvature), poses=poses)
 
 
 def outcome(frames: list[Frame], estimate: Estimate) -> tuple[Surface, np.ndarray, list[Frame]]:
