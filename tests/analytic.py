@@ -64,13 +64,14 @@ def hit_ellipsoid(eye, rays):
     return hit, points, normalised(points @ inverse)
 
 
-def hit_rectangle(eye, rays, curvature=0.0):
-    """A rectangular piece of a plane or sphere."""
+def hit_mirror(eye, rays, curvature, disc):
+    """A rectangular or round piece of a plane or sphere."""
     origin, local = eye @ TILT, rays @ TILT
     b, c = local[..., 0] + curvature * local @ origin, 2 * origin[0] + curvature * origin @ origin
     with np.errstate(invalid="ignore"):
         points = origin + local * (c / (np.sqrt(b * b - curvature * c) - b))[..., None]
-    hit = (np.abs(points[..., 1:]) < RECTANGLE).all(-1)
+    across = points[..., 1:]
+    hit = np.linalg.norm(across, axis=-1) < RECTANGLE[1] if disc else (np.abs(across) < RECTANGLE).all(-1)
     return hit, points[hit], (np.array([1, 0, 0]) + curvature * points[hit]) @ TILT.T
 
 
@@ -100,6 +101,7 @@ class Scene:
     paint: bool = False  # a clear coat over dark red
     flat: bool = False  # a tilted rectangular mirror in place of the ellipsoid
     curvature: float = 0.0  # of that mirror
+    disc: bool = False  # it is round
     border: float = 0.0  # the width of its matte frame
     room: float = 0.0  # half the width of a box that carries the world; 0 leaves it infinitely far
     backdrop: str = ""  # frames show the "world" or a "painted" one, and have masks beside them
@@ -137,7 +139,9 @@ class Scene:
         x, y = np.meshgrid(steps, -steps)
         rays = normalised(np.stack([x, y, -np.ones_like(x)], -1) @ to_world[:3, :3].T)
         eye = to_world[:3, 3]
-        hit, points, normals = hit_rectangle(eye, rays, self.curvature) if self.flat else hit_ellipsoid(eye, rays)
+        hit, points, normals = (
+            hit_mirror(eye, rays, self.curvature, self.disc) if self.flat else hit_ellipsoid(eye, rays)
+        )
         cosines = -(rays[hit] * normals).sum(-1, keepdims=True)
         origins, reflected = points @ (TILT if self.flat else SHAPE).T, rays[hit] + 2 * cosines * normals
         colours = self.light(origins, reflected)

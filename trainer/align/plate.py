@@ -17,7 +17,7 @@ from ..surface.grid import MARGIN, Surface
 
 SECTORS = 180  # in which the rim's radius is measured
 CURVATURES = 0.2 * np.sinh(0.115 * np.arange(-15, 21))  # tried first, in rim radii; a flatter face is harder to hit
-RIM_DOUBT, RIM_DOUBT_PER_SAG = 0.003, 0.5  # object radii
+RIM_DOUBT, RIM_DOUBT_PER_SAG, RIM_DOUBT_PER_DROOP = 0.003, 0.05, 1.5  # object radii, and shares
 FACE_CELL, RIM_CELL = 0.2, 0.016  # object radii
 RIM_ALLOWANCE = 0.18 * RIM_CELL  # the spline rounds this much off a corner
 BEVEL = 0.55 * RIM_CELL  # and the outlines graze its rounded edge this far behind the face
@@ -68,7 +68,7 @@ class Plate:
         """The whole plate under an aligned face."""
         sag = self._sag(face)
         back = self.thickness + max(-sag, 0)
-        droop = face.evaluate(self.rim_points())[0]  # the corners of a curved rectangle leave the rim's plane
+        droop = self._droop(face)
         low, points = self._grid(-back - max(droop.max(), 0), max(1.5 * sag, -droop.min(), 0), RIM_CELL)
         local, front = self.local(points), face.evaluate(points.reshape(-1, 3))[0].reshape(points.shape[:3])
         radii = np.hypot(local[..., 0], local[..., 1])
@@ -84,11 +84,15 @@ class Plate:
         return self._rim() @ self.axes[:, :2].T + self.centre
 
     def rim_doubt(self, face: Surface) -> float:
-        """How far the face may stray from the rim. A curved one's reflections know its place better than the rim."""
-        return RIM_DOUBT + RIM_DOUBT_PER_SAG * abs(self._sag(face))
+        """How far the face may stray from the rim, which alone holds its tilt. Only a circle lies flat on a sphere."""
+        return RIM_DOUBT + RIM_DOUBT_PER_SAG * abs(self._sag(face)) + RIM_DOUBT_PER_DROOP * self._droop(face).std()
 
     def _sag(self, face: Surface) -> float:
         return float(-face.evaluate(self.centre[None])[0][0])
+
+    def _droop(self, face: Surface) -> np.ndarray:
+        """How far the face lies behind the rim's plane along the rim, as at the corners of a curved rectangle."""
+        return face.evaluate(self.rim_points())[0]
 
     def _rim(self) -> np.ndarray:
         angles = np.linspace(-np.pi, np.pi, 8 * SECTORS)
