@@ -1,17 +1,17 @@
 """One iteration of Align: trace, compare, linearise, solve, move."""
 
 import itertools
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+import scipy.sparse
 from scipy import ndimage
 
 from ..compute.lanes import WIDTH
-from ..compute.threads import accumulate, spread
+from ..compute.threads import accumulate, spread, together
 from ..frame import Frame
 from ..material import Material
-from ..sight import Sight, look, rig_of
+from ..sight import Sight, look
 from ..surface.grid import Surface
 from .agreement import Tone, compare, map_eliminator
 from .exposure import exposure_step
@@ -22,7 +22,7 @@ from .products import camera_blocks
 from .rows import NEARNESS, Rows, anchor_rows, outline_rows, pin_rows, reflection_rows
 from .skyline import Skyline
 from .smoothness import BEND, shape_prior
-from .solver import Problem, solve
+from .solver import Evidence, Prior, solve
 
 LEAST_MASK_ERROR = 0.03  # pixels
 WORST_MASK_ERROR = 1.0  # pixels; were a worse fit to count for less, the prior would worsen it further
@@ -53,8 +53,7 @@ class Estimate:
         return (np.array([frame.exposure for frame in frames]) * np.exp(self.drift)).astype(np.float32)
 
     def sight(self, samples: Samples) -> Sight:
-        rig = rig_of(self.poses.cameras())
-        return look(self.surface, rig, samples.views, samples.pixels, walls=self.nearness.atlas)
+        return look(self.surface, self.poses.rig, samples.views, samples.pixels, walls=self.nearness.atlas)
 
 
 @dataclass(frozen=True)
@@ -75,31 +74,15 @@ class Task:
 
 
 def iterate(task: Task, estimate: Estimate) -> Estimate:
-    surface, rig = estimate.surface, rig_of(estimate.poses.cameras())
+    surface = estimate.surface
     crossed = surface.crossed_cells()
     near = ndimage.maximum_filter(crossed, 4)
     free = near if task.region is None else near & task.region
     anchors, normals = surface.snapped(surface.origin + surface.cell * (np.argwhere(crossed & free) + 0.5))
-    ends = np.cumsum([0, len(anchors), len(task.pins), len(task.outline.views) if task.outline else 0])
-    rows = Rows.blank(ends[-1] + len(task.samples or ()))
-    anchored, pinned, outlined = (rows[start:end] for start, end in itertools.pairwise(ends))
-    spread(anchor_rows, len(anchors), surface.field, anchors, 1 / ANCHOR_DOUBT, anchored.jacobian, anchored.residual)
-    if len(task.pins):
-        spread(pin_rows, len(task.pins), surface.field, task.pins, 1 / task.pin_doubt, pinned.jacobian, pinned.residual)
-    if task.outline:
-        estimate = replace(estimate, mask_error=fit_outline(task.outline, surface, rig, outlined))
-    without_map: Callable[[np.ndarray], np.ndarray] = np.asarray
-    directions = np.empty((0, 3))
-    if task.samples:
-        estimate, rows, directions, without_map = _fit_reflections(task, task.samples, estimate, rig, rows)
-    skyline = Skyline.narrowest(free)
-    prior = shape_prior(surface, near, skyline.unknown, task.bend, task.doubts_hollows)
-    damping = (STEP_DOUBT * surface.cell) ** -2
-    poses = _loosened(task, estimate, outlined, rows[ends[-1] : None if estimate.turn < STILL else 0])
-    per_wall = wall_jacobian(directions, rows.camera[:, NEARNESS])
-    problem = Problem(rows, skyline, prior, damping, without_map, poses, estimate.nearness, per_wall)
-    change, poses, nearness = solve(problem, len(rig), LONGEST_STEP * surface.cell)
-    nearness = nearness if len(directions) else estimate.nearness
+    (estimate, evidence), prior = together(
+        lambda: _linearised(task, estimate, anchors), lambda: _prior(task, surface, near, free)
+    )
+    change, poses, nearness = solve(evidence, prior, estimate.poses, estimate.nearness, LONGEST_STEP * surface.cell)
     turns = replace(surface, coefficients=change).evaluate(anchors)[1]
     turn = float(np.median(np.linalg.norm(np.cross(turns, normals), axis=1)))
     turn = max(turn, abs(poses.zoom - estimate.poses.zoom))  # which turns them by about as much
@@ -108,6 +91,31 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
     else:
         surface = replace(surface, coefficients=surface.coefficients + change)
     return replace(estimate, surface=surface, poses=poses, nearness=nearness, turn=turn)
+
+
+def _prior(task: Task, surface: Surface, near: np.ndarray, free: np.ndarray) -> Prior:
+    skyline = Skyline.narrowest(free)
+    bending, bent = shape_prior(surface, near, skyline.unknown, task.bend, task.doubts_hollows)
+    damping = (STEP_DOUBT * surface.cell) ** -2 * scipy.sparse.eye_array(skyline.count)
+    return Prior(skyline, bending.T.tocsr() @ bending + damping, bending.T @ bent)
+
+
+def _linearised(task: Task, estimate: Estimate, anchors: np.ndarray) -> tuple[Estimate, Evidence]:
+    """All the rows, and the estimate with what was measured on the way."""
+    surface, rig = estimate.surface, estimate.poses.rig
+    ends = np.cumsum([0, len(anchors), len(task.pins), len(task.outline.views) if task.outline else 0])
+    rows = Rows.blank(ends[-1] + len(task.samples or ()))
+    anchored, pinned, outlined = (rows[start:end] for start, end in itertools.pairwise(ends))
+    spread(anchor_rows, len(anchors), surface.field, anchors, 1 / ANCHOR_DOUBT, anchored.jacobian, anchored.residual)
+    if len(task.pins):
+        spread(pin_rows, len(task.pins), surface.field, task.pins, 1 / task.pin_doubt, pinned.jacobian, pinned.residual)
+    if task.outline:
+        estimate = replace(estimate, mask_error=fit_outline(task.outline, surface, rig, outlined))
+    evidence = Evidence(rows[: ends[-1]])
+    if task.samples and (fitted := _fit_reflections(task, task.samples, estimate, rows)):
+        estimate, evidence = fitted
+    reflected = evidence.rows[ends[-1] : None if estimate.turn < STILL else 0]
+    return replace(estimate, poses=_loosened(task, estimate, outlined, reflected)), evidence
 
 
 def _loosened(task: Task, estimate: Estimate, outlined: Rows, reflected: Rows) -> Poses:
@@ -143,16 +151,14 @@ def fit_outline(outline: Outline, surface: Surface, rig: np.ndarray, rows: Rows)
     return error
 
 
-def _fit_reflections(
-    task: Task, samples: Samples, estimate: Estimate, rig: np.ndarray, rows: Rows
-) -> tuple[Estimate, Rows, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-    """Fill in the last rows, for the samples that reflect the map, and cut off the rest. Returns where they end."""
+def _fit_reflections(task: Task, samples: Samples, estimate: Estimate, rows: Rows) -> tuple[Estimate, Evidence] | None:
+    """Fill in the last rows, for the samples that reflect the map, and cut off the rest; unless too few do."""
     start = len(rows.first) - len(samples)
     sight = estimate.sight(samples)
     usable = np.flatnonzero(sight.escapes)
     samples, sight, rows = samples[usable], sight[usable], rows[: start + len(usable)]
     if len(usable) < FEWEST_REFLECTIONS:
-        return estimate, rows[:start], np.empty((0, 3)), np.asarray
+        return None
     exposures = estimate.exposures(task.frames)
     gains = exposures.take(samples.views, 0)
     radiance = estimate.material.radiance(samples.colours / gains, sight)
@@ -161,8 +167,12 @@ def _fit_reflections(
     scales, own = np.sqrt(agreement.weights), rows[start:]
     own.view[:], own.residual[:] = samples.views, scales * agreement.residual
     slopes = np.empty((len(usable), 3), np.float32)
-    arguments = samples.pixels, sight.distance.copy(), scales, agreement.atlas, own.jacobian, slopes
-    spread(reflection_rows, len(usable), estimate.surface.field, estimate.nearness.atlas, rig, *arguments)
-    drift = exposure_step(agreement, samples.views, tone, estimate.drift)
+    arguments = estimate.poses.rig, samples.pixels, sight.distance.copy(), scales, agreement.atlas, own.jacobian, slopes
+    spread(reflection_rows, len(usable), estimate.surface.field, estimate.nearness.atlas, *arguments)
+    without_map, per_wall, drift = together(
+        lambda: map_eliminator(sight.reflected, scales, slopes, task.map_size, start),
+        lambda: wall_jacobian(sight.reflected, rows.camera[:, NEARNESS]),
+        lambda: exposure_step(agreement, samples.views, tone, estimate.drift),
+    )
     estimate = replace(estimate, drift=drift, atlas=tone.toe * np.expm1(agreement.atlas))
-    return estimate, rows, sight.reflected, map_eliminator(sight.reflected, scales, slopes, task.map_size, start)
+    return estimate, Evidence(rows, without_map, per_wall)

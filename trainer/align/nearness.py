@@ -1,7 +1,7 @@
 """The walls' nearness as unknowns of Align. They stay infinitely far unless the reflections insist."""
 
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import scipy.sparse
@@ -30,7 +30,7 @@ class Nearness:
     values: np.ndarray = field(default_factory=lambda: np.zeros(len(NODES)))
     doubt: float = LEAST_SHARED_DOUBT  # of their mean
 
-    @property
+    @cached_property
     def atlas(self) -> np.ndarray:
         return self.values.astype(np.float32)[NODE_OF].repeat(4).reshape(walls.FAR.shape)
 

@@ -1,11 +1,13 @@
 """Corrections to the listed cameras, and how far they are allowed to go."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ...formats.camera import Camera
+from ..sight import rig_of
 
 FIRST_DOUBT = (0.005, 0.01)  # radians and object radii: what the listed poses may be off by, until measured
 LEAST_DOUBT = (1e-5, 3e-5)
@@ -45,6 +47,10 @@ class Poses:
             replace(c.posed(turn @ c.axes, (c.position + shift) * dolly), focal=tuple(np.multiply(c.focal, factor)))
             for c, turn, shift in zip(self.listed, turns, self.corrections[:, 3:], strict=True)
         ]
+
+    @cached_property
+    def rig(self) -> np.ndarray:
+        return rig_of(self.cameras())
 
     @property
     def precisions(self) -> np.ndarray:

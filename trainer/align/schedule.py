@@ -9,7 +9,6 @@ from ...formats.sphere import unit
 from ..frame import Frame
 from ..hull import carve
 from ..material import Material, measure_material
-from ..sight import rig_of
 from ..surface.grid import Surface
 from .agreement import disagreement
 from .iteration import Estimate, Task, fit_outline, iterate
@@ -120,7 +119,7 @@ def _sharpen_body(run: _Run, estimate: Estimate, rng: np.random.Generator) -> Es
     if not effort.refines or not (refined := refined_region(estimate.surface, eyes)):
         return estimate
     surface, region = refined
-    inside = lands_in(region, surface, rig_of(estimate.poses.cameras()), run.pool)
+    inside = lands_in(region, surface, estimate.poses.rig, run.pool)
     task = replace(task, outline=draw_outline(run.frames, 2 * OUTLINE_POINTS, rng), region=region)
     return run.through(levels, task, replace(estimate, surface=surface), FINE_ITERATIONS, inside)
 
@@ -132,7 +131,7 @@ def _sharpen_plate(run: _Run, plate: Plate, estimate: Estimate) -> Estimate:
     task = Task(run.frames, None, pins=pins, pin_doubt=doubt, bend=FACE_BEND, doubts_hollows=False)
     estimate = run.through(tuple((size * factor, count) for factor in (1, 2, 4)), task, estimate, FINE_ITERATIONS)
     surface, rows = plate.closed(estimate.surface), Rows.blank(len(run.outline.views))
-    mask_error = fit_outline(run.outline, surface, rig_of(estimate.poses.cameras()), rows)
+    mask_error = fit_outline(run.outline, surface, estimate.poses.rig, rows)
     return replace(estimate, surface=surface, mask_error=mask_error)
 
 

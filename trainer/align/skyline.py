@@ -5,6 +5,7 @@ matrix is cut into panels of columns, each as tall as it needs to be, and all th
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -15,6 +16,7 @@ from scipy.spatial import KDTree
 from ..compute.threads import each
 
 PANEL = 96  # columns
+SHARED_ROWS = 500  # of a panel: enough work to hand to another thread
 
 
 @dataclass(frozen=True)
@@ -69,10 +71,14 @@ class Skyline:
             if failed:
                 raise np.linalg.LinAlgError("not positive definite")
             panel[:PANEL] = lapack.strtri(factor, lower=True)[0]
-            panel[PANEL:] = panel[PANEL:] @ panel[:PANEL].T
+            each(partial(_divide, panel[:PANEL]), np.array_split(panel[PANEL:], 1 + len(panel) // SHARED_ROWS))
             below = (panel[top:] for top in range(PANEL, len(panel), PANEL))
             each(_eliminate, zip(panels[index + 1 :], below, strict=False))
         return Factor(panels)
+
+
+def _divide(inverse: np.ndarray, rows: np.ndarray) -> None:
+    rows[:] = rows @ inverse.T
 
 
 def _eliminate(pair: tuple[np.ndarray, np.ndarray]) -> None:

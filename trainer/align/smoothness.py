@@ -21,7 +21,7 @@ SHALLOW = 0.2  # radians per cell; a tighter hollow is one that the data insist 
 FLAT = 0.08  # radians per cell of bulge
 PAD = 2  # cells that a stencil reaches
 
-Prior = tuple[scipy.sparse.csr_array, np.ndarray]  # weighted rows over the unknowns, and their residuals
+Bending = tuple[scipy.sparse.csr_array, np.ndarray]  # weighted rows over the unknowns, and their residuals
 
 
 def _stencils() -> list[tuple[np.ndarray, np.ndarray]]:
@@ -45,7 +45,7 @@ GRADIENT = np.array([_centred(axis) for axis in np.eye(3, dtype=int)])
 HESSIAN = np.array([[_centred(one + other) for one in np.eye(3, dtype=int)] for other in np.eye(3, dtype=int)])
 
 
-def shape_prior(surface: Surface, near: np.ndarray, unknown: np.ndarray, bend: float, doubts_hollows: bool) -> Prior:
+def shape_prior(surface: Surface, near: np.ndarray, unknown: np.ndarray, bend: float, doubts_hollows: bool) -> Bending:
     """Over the differences that lie wholly among the `near` coefficients."""
     near, unknown = np.pad(near, PAD), np.pad(unknown, PAD, constant_values=-1)
     coefficients = np.pad(surface.coefficients, PAD).ravel() / surface.cell

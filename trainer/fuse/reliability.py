@@ -31,9 +31,11 @@ def reliability(
     steady, matte = together(
         lambda: _steady_patches(views, errors, weights, step), lambda: _matte(views, errors, step, toe)
     )
-    pieces, sizes = np.concatenate([view.piece[::step] for view in views]), [np.abs(e[::step]) for e in errors]
-    counts = np.bincount(pieces, minlength=COUNT).astype(np.float32)
-    totals = np.bincount(pieces, np.concatenate(sizes), COUNT).astype(np.float32)
+    pieces, sizes = together(
+        lambda: np.concatenate([view.piece[::step] for view in views], dtype=np.intp),
+        lambda: [np.abs(error[::step]) for error in errors],
+    )
+    counts, totals = np.float32(each(lambda w: np.bincount(pieces, w, COUNT), (None, np.concatenate(sizes))))
     typical = max(float(np.median(totals[pieces[::16]] / counts[pieces[::16]])), 1e-3)
     by_piece = 1 / (1 + np.square(np.square((totals + 4 * typical) / (counts + 4) / (TOLERANCE * typical))))
     by_piece[matte] = REJECTED

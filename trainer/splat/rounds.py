@@ -32,7 +32,7 @@ def train_surfels(
     count, stride = min(steps // len(REACHES), len(frames)), stride_for(frames, VIEW_PIXELS * len(frames))
     for done, reach in enumerate(REACHES if count >= 2 * RUN else []):
         chosen = [frames[int((index + done / len(REACHES)) * len(frames) / count)] for index in range(count)]
-        reflector, atlas = _round(reflector, [frame.thinned(stride) for frame in chosen], rim, float(reach))
+        reflector, atlas = _round(reflector, each(lambda frame: frame.thinned(stride), chosen), rim, float(reach))
         show((done + 1) / len(REACHES), atlas)
     return reflector
 
