@@ -1,11 +1,10 @@
 """The `panoless` command. Each command imports what it needs when it runs, so help and mistakes answer at once."""
 
 import argparse
+import atexit
 import gc
-import importlib
 import json
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from . import console
@@ -15,6 +14,7 @@ from .evaluation.benchmark import options as benchmark
 from .formats.axes import UPS, spelled_out
 from .formats.errors import PanoLessError
 from .formats.events import Event, Listener
+from .formats.extras import importing
 from .formats.lifeline import exit_with_stdin
 from .formats.materials import MATERIALS
 from .trainer.settings import ABLATIONS, DEVICES, FILLS, PRESETS, Settings
@@ -24,27 +24,14 @@ Command = Callable[[argparse.Namespace, Listener], object]
 SOURCE_HELP = "a video, a folder of photos, a COLMAP project, or a transforms.json or its folder"
 
 
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Torch makes a million objects that live for ever. Searching them for garbage takes over a second in all."""
-    gc.disable()
-    yield
-    gc.freeze()
-    gc.enable()
-
-
 def _reconstruct(arguments: argparse.Namespace, listener: Listener) -> None:
-    from .pipeline import prepare
+    from .pipeline import reconstruct
 
     names = "preset", "device", "steps", "seed", "map_height", "fill", "points", "ablation", "colour_space", "up"
     chosen = {name: getattr(arguments, name) for name in names}
     settings = Settings(**chosen, reflectance=tuple(arguments.reflectance or ()) or MATERIALS[arguments.material])
     box = arguments.box and tuple(arguments.box)
-    training = prepare(arguments.source, arguments.output, settings, listener, box, arguments.work)
-    with _importing():
-        importlib.import_module(".trainer.reconstruction", __package__)
-
-    result = training.run(arguments.preview)
+    result = reconstruct(arguments.source, arguments.output, settings, listener, arguments.preview, box, arguments.work)
     listener(Event("note", f"{result.report['coverage']:.0%} of the sphere was seen well enough to trust."))
     listener(Event("done", str(arguments.output)))
 
@@ -58,9 +45,11 @@ def _frames(arguments: argparse.Namespace, listener: Listener) -> None:
 
 def _render(arguments: argparse.Namespace, listener: Listener) -> None:
     from .formats.result import read_report
+    from .formats.transforms import read_transforms
 
     read_report(arguments.result)
-    with _importing():
+    read_transforms(arguments.cameras)
+    with importing():
         from .trainer.render import render
 
     render(arguments.result, arguments.cameras, arguments.output, arguments.device, listener)
@@ -138,6 +127,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(words: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(words)
+    atexit.register(gc.freeze)  # or Python would search torch's objects for garbage on its way out
     if arguments.command == "doctor":
         return _doctor(arguments)
     with console.console(arguments.progress) as listener:

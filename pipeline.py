@@ -1,7 +1,6 @@
 """Whatever the user brought, to a result: footage is made into a capture first. Heavy imports wait until needed."""
 
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -21,23 +20,6 @@ PREPARING_SHARE = 0.7  # of the time from footage to a result
 WORK_ENDING = ".capture"
 
 
-@dataclass(frozen=True)
-class Training:
-    """The trainer's arguments, once its capture is ready."""
-
-    capture: Path
-    output: Path
-    settings: Settings
-    listener: Listener
-    claim: ExitStack = field(default_factory=ExitStack)  # keeps other runs from changing a prepared capture
-
-    def run(self, preview: Path | None = None) -> "Result":
-        with self.claim:
-            from .trainer.reconstruction import reconstruct
-
-            return reconstruct(self.capture, self.output, self.settings, self.listener, preview)
-
-
 def reconstruct(
     source: Path,
     output: Path,
@@ -51,13 +33,7 @@ def reconstruct(
 
     `box` says where the object is, if masks must be found. `work` keeps what is prepared; by default it is
     `output` with ".capture" added."""
-    return prepare(Path(source), Path(output), settings or Settings(), listener, box, work).run(preview)
-
-
-def prepare(
-    source: Path, output: Path, settings: Settings, listener: Listener, box: Box | None, work: Path | None
-) -> Training:
-    """Everything before the trainer loads, with the commonest mistakes found first."""
+    source, output, settings = Path(source), Path(output), settings or Settings()
     check_replaceable(output, "result")
     if box:
         check_box(box)
@@ -67,20 +43,25 @@ def prepare(
     if footage is None:
         if box:
             listener(Event("warning", "The box is not used, since the frames have masks."))
-        return Training(source, output, settings, listener)
+        return _train(source, output, settings, listener, preview)
 
     folder = _work_folder(source, output, work)
     require("colmap" if footage.masks else "footage")
     from .footage.preparation import make_capture
     from .footage.steps import claimed
 
-    with ExitStack() as claim:
-        steps = claim.enter_context(claimed(folder, _part(listener, 0, PREPARING_SHARE)))
+    with claimed(folder, _part(listener, 0, PREPARING_SHARE)) as steps:
         capture = make_capture(footage, settings.colour_space, steps)
         settings = replace(settings, colour_space=None, up="+Z")  # as the prepared capture is
         if settings.close_poses is None:  # the backdrop places cameras better than a found mask's outline can
             settings = replace(settings, close_poses=not footage.poses)
-        return Training(capture, output, settings, _part(listener, PREPARING_SHARE, 1), claim.pop_all())
+        return _train(capture, output, settings, _part(listener, PREPARING_SHARE, 1), preview)
+
+
+def _train(capture: Path, output: Path, settings: Settings, listener: Listener, preview: Path | None) -> "Result":
+    from .trainer import reconstruction
+
+    return reconstruction.reconstruct(capture, output, settings, listener, preview)
 
 
 def _work_folder(source: Path, output: Path, named: Path | None) -> Path:

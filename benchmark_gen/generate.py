@@ -10,16 +10,17 @@ import numpy as np
 
 from ..formats import dataset
 from ..formats.camera import Camera
-from ..formats.errors import PanoLessError
+from ..formats.errors import PanoLessError, writing
 from ..formats.events import Event, Listener, ignore
 from ..formats.folders import check_replaceable, publish
+from ..formats.locks import locked
 from ..formats.sphere import CUBE_FACES
 from ..formats.transforms import write_transforms
 from . import cycles, export
 from .arcs import jittered, plan_views
 from .geometry import Geometry
 from .recipe import Recipe
-from .record import describe, is_finished, unfinished_folder
+from .record import LOCK, describe, is_finished, unfinished_folder
 from .stage import build_stage, show_reflector, show_surroundings
 from .visibility import TrueVisibility, share_of_sphere
 
@@ -43,7 +44,8 @@ def generate(recipe: Recipe, output: Path, listener: Listener = ignore, device: 
         return
     listener(Event("note", f"Rendering with Cycles on {'the CPU' if device == 'CPU' else f'the GPU ({device})'}."))
     folder = unfinished_folder(output, record)
-    try:
+    lock = folder.with_name(folder.name + LOCK)
+    with locked(lock, f"Another run is rendering this dataset into {output}; let it end."), writing(output):
         for name in (SCRATCH, "truth", *(split for split in views if views[split])):
             (folder / name).mkdir(parents=True, exist_ok=True)
         if not (folder / dataset.TRUE_CUBEMAP).exists():
@@ -58,8 +60,7 @@ def generate(recipe: Recipe, output: Path, listener: Listener = ignore, device: 
         (folder / dataset.RECORD).write_text(json.dumps(record, indent=1), encoding="utf-8")
         shutil.rmtree(folder / SCRATCH)
         publish(folder, output, "dataset")
-    except OSError as error:
-        raise PanoLessError(f"Cannot write {output}: {error.strerror or error}.") from error
+    lock.unlink(missing_ok=True)
 
 
 def _render_true_maps(recipe: Recipe, centre: np.ndarray, folder: Path) -> None:

@@ -16,6 +16,7 @@ from ..formats.transforms import read_json
 from .recipe import Recipe
 
 UNFINISHED = ".unfinished-"  # between the output's name and the fingerprint of its record
+LOCK = ".lock"  # after that; beside the folder, since Windows cannot rename one that holds an open file
 
 
 def describe(recipe: Recipe, listener: Listener) -> dict[str, Any]:

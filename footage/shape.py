@@ -4,15 +4,16 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from ..formats.errors import PanoLessError
 from ..formats.sphere import unit
 from ..trainer.align.iteration import Estimate, Task, iterate
 from ..trainer.align.observations import draw_outline
 from ..trainer.align.poses import Poses
+from ..trainer.capture import cut_out
+from ..trainer.compute.threads import each
 from ..trainer.frame import Frame
-from ..trainer.hull import carve
+from ..trainer.hull import Cone, carve
 from ..trainer.material import Material
 from ..trainer.placement import place
 from ..trainer.surface.grid import Surface
@@ -21,7 +22,7 @@ from .shots import Shot
 from .subject import agreeing
 
 FITTED_SIDE = 400  # pixels across the object in the masks that are fitted and drawn
-BORDER = 8  # pixels kept around them
+BORDER = 8  # pixels around a drawn one
 MOST_BITE = 2.0  # cells by which a mask may fall short
 ITERATIONS = 8
 OUTLINE_POINTS = 15_000
@@ -49,12 +50,12 @@ class Shape:
 
 def fit_shape(outlines: dict[Shot, Outline], cells_across: int, quorum: float) -> Shape:
     """A few outlines may be wholly wrong, and many in part: a hollow needs all the views within `quorum` radians."""
-    if not (shots := agreeing(outlines)):
+    if not (frames := [frame for shot in agreeing(outlines) if (frame := _frame(shot, outlines[shot]))]):
         raise PanoLessError(
             "The cameras do not circle one common object; walk around it, and if the wrong thing was masked, give a "
             "box around it with --box."
         )
-    placement, frames = place([_frame(shot, outlines[shot]) for shot in shots])
+    placement, frames = place(frames)
     poses = Poses.as_listed([frame.camera for frame in frames])
     hull = _generous_hull(frames, cells_across, quorum)
     estimate = Estimate(hull, poses, np.zeros((len(frames), 3)), Material.named(None))
@@ -69,30 +70,17 @@ def _generous_hull(frames: list[Frame], cells_across: int, quorum: float) -> Sur
     """The fit must come from outside. From the strict hull it would settle in the bites that rough masks have."""
     strict = carve(frames, cells_across)
     points = strict.origin + strict.cell * np.indices(strict.coefficients.shape).reshape(3, -1).T
-    cones = np.array([_distances(frame, points) for frame in frames], np.float32)
+    cones = np.array(each(lambda frame: Cone(frame).distances(points), frames))
     bearings = unit(np.array([frame.camera.position for frame in frames]))
     distances = np.max([cones[near].min(0) for near in bearings @ bearings.T > np.cos(quorum)], 0)
     field = np.maximum(distances.reshape(strict.coefficients.shape), strict.coefficients - MOST_BITE * strict.cell)
     return replace(strict, coefficients=np.minimum(field, strict.coefficients).astype(np.float32))
 
 
-def _distances(frame: Frame, points: np.ndarray) -> np.ndarray:
-    """From each point to the cone through a frame's mask, negative inside."""
-    inside = (frame.mask > 127).view(np.uint8)
-    inwards, outwards = (cv2.distanceTransform(side, cv2.DIST_L2, cv2.DIST_MASK_5) for side in (inside, 1 - inside))
-    pixels, depths = frame.camera.project(points)
-    found = ndimage.map_coordinates(outwards - inwards, pixels.T[::-1] - 0.5, order=1, cval=FITTED_SIDE)
-    return found * np.abs(depths) / frame.camera.focal[0]
-
-
-def _frame(shot: Shot, outline: Outline) -> Frame:
+def _frame(shot: Shot, outline: Outline) -> Frame | None:
     """As the trainer would read it, but shrunk, and with no colour."""
     width, height = shot.view.size_within(max(shot.view.width, shot.view.height) * FITTED_SIDE / extent(outline))
     scale = np.divide((width, height), (shot.view.width, shot.view.height))
     whole = fill([scale * shot.undistort(loop) for loop in outline], width, height)
-    left, top, across, down = cv2.boundingRect(whole)
-    left, top = max(left - BORDER, 0), max(top - BORDER, 0)
-    mask = whole[top : top + down + 2 * BORDER, left : left + across + 2 * BORDER].copy()
-    camera = shot.camera.resized(width, height).cropped(left, top, mask.shape[1], len(mask))
-    blank = np.zeros((*mask.shape, 3), np.uint8)
-    return Frame(shot.view.path.name, camera, (left, top, width, height), blank, mask, blank[..., 0])
+    blank = np.zeros((height, width, 1), np.uint8)
+    return cut_out(shot.view.path.name, shot.camera.resized(width, height), blank, whole, np.inf)

@@ -4,19 +4,18 @@ import hashlib
 import json
 import shutil
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
-from ..formats.errors import PanoLessError
+from ..formats.errors import PanoLessError, writing
 from ..formats.events import Event, Listener
 from ..formats.folders import LITTER, MANIFEST, staged_folder
+from ..formats.locks import locked
 from ..formats.transforms import read_json
 
 MARKER = ".panoless-footage"
-LOCK = ".lock"  # held through the operating system, which lets go of it when a run is killed
+LOCK = ".lock"
 RECORD = ".step.json"  # a digest of the step's inputs, and what it had to say
 REVISION = 1  # raise it when a step's output changes, so that older work folders are redone
 SHARES = {"frames": 1, "masks": 4, "poses": 4, "outlines": 2}  # usual parts of the time
@@ -53,7 +52,7 @@ class Work:
     def conclude(self, name: str, text: str) -> Path:
         """Write a file, whole or not at all."""
         scratch = self.folder / f".{name}.partial"
-        with _writing(self.folder / name):
+        with writing(self.folder / name):
             scratch.write_text(text, encoding="utf-8")
             return scratch.replace(self.folder / name)
 
@@ -87,26 +86,14 @@ def claimed(folder: Path, listener: Listener) -> Iterator[Work]:
     """A folder that is new, empty, or an earlier run's. Other runs are refused it until the block ends."""
     if folder.is_file():
         raise PanoLessError(f"{folder} is a file; the prepared capture needs a folder.")
-    with ExitStack() as held:
-        with _writing(folder):
-            folder.mkdir(parents=True, exist_ok=True)
-            names = {path.name for path in folder.iterdir()} - set(LITTER)
-            if names and MARKER not in names:
-                raise PanoLessError(f"{folder} holds files that PanoLess did not write; name another with --work.")
-            (folder / MARKER).touch()
-            try:
-                held.enter_context(FileLock(folder / LOCK, timeout=0, thread_local=False))
-            except Timeout:
-                raise PanoLessError(f"Another run is using {folder}; let it end, or name another --work.") from None
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        names = {path.name for path in folder.iterdir()} - set(LITTER)
+        if names and MARKER not in names:
+            raise PanoLessError(f"{folder} holds files that PanoLess did not write; name another with --work.")
+        (folder / MARKER).touch()
+    with locked(folder / LOCK, f"Another run is using {folder}; let it end, or name another --work."):
         yield Work(folder, listener)
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise PanoLessError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
 def fingerprint(files: Iterable[Path]) -> list[tuple[str, int, int]]:

@@ -1,5 +1,8 @@
-"""The optional parts of the installation."""
+"""The optional parts of the installation, and the heavy ones."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 from .errors import PanoLessError
@@ -19,3 +22,15 @@ def require(extra: str) -> None:
         raise PanoLessError(
             f'This needs {missing[0]}; install PanoLess with its {extra} extra: pip install ".[{extra}]".'
         )
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Torch makes a million objects that live for ever. Searching them for garbage meanwhile takes half a second."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .errors import PanoLessError
+from .errors import PanoLessError, writing
 from .transforms import read_json
 
 MANIFEST = ".panoless-files.json"  # what kind of output this is, and a hash of each file as it was written
@@ -94,11 +94,10 @@ def staged_folder(target: Path, kind: str) -> Iterator[Path]:
     check_replaceable(target, kind)
     scratch = _sibling(target.resolve(), "partial")
     try:
-        scratch.mkdir(parents=True)
-        yield scratch
-        publish(scratch, target, kind)
-    except OSError as error:
-        raise PanoLessError(f"Cannot write {target}: {error.strerror or error}.") from error
+        with writing(target):
+            scratch.mkdir(parents=True)
+            yield scratch
+            publish(scratch, target, kind)
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 

@@ -10,7 +10,7 @@ from ..benchmark_gen.arcs import plan_views
 from ..benchmark_gen.geometry import Geometry
 from ..benchmark_gen.options import as_arguments
 from ..benchmark_gen.recipe import Recipe
-from ..benchmark_gen.record import UNFINISHED
+from ..benchmark_gen.record import LOCK, UNFINISHED
 from ..formats.errors import PanoLessError
 from . import box, sources, trainer_setup, world
 from .job import SUPERVISED, Step
@@ -113,6 +113,8 @@ def _plan_folder(task: Task, output: str, name: str) -> Path:
     def drop_unfinished() -> None:
         for partial in (*folder.glob(f"{CAPTURE}{UNFINISHED}*"), *folder.glob("**/.*.partial-*")):
             shutil.rmtree(partial, ignore_errors=True)
+        for lock in folder.glob(f"{CAPTURE}{UNFINISHED}*{LOCK}"):
+            lock.unlink()
         if folder.is_dir() and not any(folder.iterdir()):
             folder.rmdir()
             task.folder = None

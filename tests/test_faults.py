@@ -5,11 +5,14 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
+from panoless.formats.errors import PanoLessError
 from panoless.formats.folders import ABANDONED, check_replaceable, file_digest, staged_folder
+from panoless.formats.locks import locked
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="uses signals and resource limits")
 
@@ -107,3 +110,27 @@ def test_a_full_disk_costs_nothing_and_a_read_only_capture_works(capture, result
     subprocess.run(command, check=True)
     changed = {path for path, digest in digests(tmp_path).items() if before.get(path) != digest}
     assert changed and all(Path(path).parent == output for path in changed) and source.stat().st_mtime_ns == touched
+
+
+HOLDER = """
+import sys, time
+from pathlib import Path
+from panoless.formats.locks import locked
+
+with locked(Path(sys.argv[1])):
+    print(flush=True)
+    time.sleep(100)
+"""
+
+
+def test_a_lock_keeps_others_out_until_its_holder_is_killed(tmp_path):
+    lock = tmp_path / "new/.lock"
+    with subprocess.Popen([sys.executable, "-c", HOLDER, lock], stdout=subprocess.PIPE) as holder:
+        holder.stdout.readline()
+        with pytest.raises(PanoLessError, match="taken"), locked(lock, "taken"):
+            pass
+        killed = threading.Event()
+        threading.Timer(0.6, lambda: (killed.set(), holder.kill())).start()
+        with locked(lock):
+            assert killed.is_set()
+    assert [path.stat().st_size for path in lock.parent.iterdir()] == [0]

@@ -9,7 +9,6 @@ from panoless import pipeline
 from panoless.footage import preparation
 from panoless.formats import extras
 from panoless.formats.errors import PanoLessError
-from panoless.formats.events import ignore
 from panoless.trainer import reconstruction
 from panoless.trainer.settings import Settings
 
@@ -22,10 +21,11 @@ def clip(tmp_path):
     return tmp_path / "clip.mp4"
 
 
-def test_a_capture_with_masks_goes_straight_to_the_trainer(clean, tmp_path):
+def test_a_capture_with_masks_goes_straight_to_the_trainer(clean, tmp_path, monkeypatch):
+    monkeypatch.setattr(reconstruction, "reconstruct", lambda *arguments: arguments)
     events, settings = [], Settings(up="+Y", colour_space="sRGB")
-    training = pipeline.prepare(clean, tmp_path / "out", settings, events.append, (0, 0, 1, 1), None)
-    assert (training.capture, training.settings) == (clean, settings) and not any(tmp_path.iterdir())
+    given = pipeline.reconstruct(clean, tmp_path / "out", settings, events.append, box=(0, 0, 1, 1))
+    assert given[:3] == (clean, tmp_path / "out", settings) and not any(tmp_path.iterdir())
     assert [event.text for event in events] == ["The box is not used, since the frames have masks."]
 
 
@@ -57,13 +57,13 @@ def test_photos_with_masks_need_only_colmap(tmp_path, monkeypatch):
 
 def test_the_work_folder_is_held_until_the_trainer_ends(clip, tmp_path, monkeypatch):
     def start():
-        return pipeline.prepare(clip, tmp_path / "out", Settings(), ignore, None, None)
+        return pipeline.reconstruct(clip, tmp_path / "out")
 
     with pytest.raises(PanoLessError, match=r"clip\.mp4 is truncated"):  # which must let go of it too
         start()
     monkeypatch.setattr(preparation, "make_capture", lambda footage, colour_space, work: work.folder)
     monkeypatch.setattr(reconstruction, "reconstruct", lambda *arguments: start())
-    first = start()
     with pytest.raises(PanoLessError, match=r"Another run is using .*out\.capture"):
-        first.run()
-    start().claim.close()
+        start()
+    monkeypatch.setattr(reconstruction, "reconstruct", lambda capture, *_: capture)
+    assert start() == tmp_path / "out.capture"

@@ -93,12 +93,12 @@ def _load_frame(
         colour = colour if photo.alpha is None else colour * (photo.alpha > 0)[..., None]  # junk must not bleed in
         maps = distortion_map(camera, entry.distortion)
         colour, mask = (_remapped(image, maps) for image in (colour, mask))
-    frame = _cut_out(entry.file_path, camera, colour, (255 * mask + 0.5).astype(np.uint8), pixels)
+    frame = cut_out(entry.file_path, camera, colour, (255 * mask + 0.5).astype(np.uint8), pixels)
     clip_level = min(photo.clip_level, entry.clip_level)
     return (replace(frame, clip_level=clip_level, backdrop=backdrop), photo.exposure) if frame else None
 
 
-def _cut_out(name: str, camera: Camera, colour: np.ndarray, mask: np.ndarray, pixels: float) -> Frame | None:
+def cut_out(name: str, camera: Camera, colour: np.ndarray, mask: np.ndarray, pixels: float) -> Frame | None:
     """Thinned to at most so many `pixels` on the object. The colours stay sharp, and the mask's edge stays smooth."""
     covered = (mask > 127).view(np.uint8)
     if (count := np.count_nonzero(covered)) < MIN_OBJECT_PIXELS:

@@ -15,47 +15,45 @@ MAX_VIEWS = 60  # more outlines than this hardly change a coarse hull
 DISSENT = 0.04  # share of the masks that may wrongly leave a point out
 
 
-def carve(frames: list[Frame], cells_across: float) -> Surface:
-    """The hull, on cells of which `cells_across` span a ball with the same area."""
-    frames = [frames[index] for index in np.unique(np.linspace(0, len(frames) - 1, MAX_VIEWS).astype(int))]
-    outlines = each(_signed_distances, frames)
-    some = -(-len(frames) // SCOUTING_VIEWS)
-    rough = _sampled(
-        frames[::some], outlines[::some], np.full(3, -REACH), np.full(3, REACH), 2 * REACH / SCOUTING_CELLS
-    )
-    if not (rough.coefficients < 0).any():
-        raise PanoLessError("No point lies inside all the masks: the poses or the lens do not belong to these frames.")
-    rough = Surface(rough.coefficients - np.float32(rough.cell / 4), rough.origin, rough.cell)  # thin plates survive
-    vertices, _, triangles = rough.mesh()
-    cell = float(np.sqrt(triangle_areas(vertices, triangles).sum() / np.pi) / cells_across)
-    return _sampled(frames, outlines, vertices.min(0) - MARGIN * cell, vertices.max(0) + MARGIN * cell, cell)
+class Cone:
+    """What a frame's camera sees through its mask."""
 
+    def __init__(self, frame: Frame) -> None:
+        inside = (frame.mask > 127).view(np.uint8)
+        inwards, outwards = (cv2.distanceTransform(side, cv2.DIST_L2, cv2.DIST_MASK_5) for side in (inside, 1 - inside))
+        self.frame, self.to_outline = frame, outwards - inwards + inside - np.float32(0.5)  # pixels
 
-def _signed_distances(frame: Frame) -> np.ndarray:
-    """Pixels to the outline, negative inside."""
-    inside = (frame.mask > 127).view(np.uint8)
-    inwards, outwards = (cv2.distanceTransform(side, cv2.DIST_L2, cv2.DIST_MASK_5) for side in (inside, 1 - inside))
-    return outwards - inwards + inside - np.float32(0.5)
-
-
-def _sampled(
-    frames: list[Frame], outlines: list[np.ndarray], low: np.ndarray, high: np.ndarray, cell: float
-) -> Surface:
-    counts = np.ceil((high - low) / cell).astype(int) + 1
-    points = (low + cell * np.indices(counts).reshape(3, -1).T).astype(np.float32)
-
-    def distances(view: int) -> np.ndarray:
-        frame, camera = frames[view], frames[view].camera
+    def distances(self, points: np.ndarray) -> np.ndarray:
+        """From each of (N, 3) points, negative inside."""
+        frame, camera = self.frame, self.frame.camera
         pixels, depths = camera.project(points)
         nearest = pixels.clip(0.5, [camera.width - 0.5, camera.height - 0.5])
-        found = ndimage.map_coordinates(outlines[view], nearest.T[::-1] - 0.5, order=1, mode="nearest")
+        found = ndimage.map_coordinates(self.to_outline, nearest.T[::-1] - 0.5, order=1, mode="nearest")
         found = (found + np.hypot(*(pixels - nearest).T)) * depths / camera.focal[0]
         if frame.is_cut:  # what lies beyond the photograph may be object
             whole = frame.whole_camera.project(points)[0]
             found[((whole < 0) | (whole > frame.window[2:])).any(1)] = -REACH
         return np.where(depths > 0, found, REACH).astype(np.float32)
 
-    rank = len(frames) - 1 - int(DISSENT * len(frames))
-    hull = np.partition(each(distances, range(len(frames))), rank, axis=0)[rank]
+
+def carve(frames: list[Frame], cells_across: float) -> Surface:
+    """The hull, on cells of which `cells_across` span a ball with the same area."""
+    frames = [frames[index] for index in np.unique(np.linspace(0, len(frames) - 1, MAX_VIEWS).astype(int))]
+    cones = each(Cone, frames)
+    some = cones[:: -(-len(cones) // SCOUTING_VIEWS)]
+    rough = _sampled(some, np.full(3, -REACH), np.full(3, REACH), 2 * REACH / SCOUTING_CELLS)
+    if not (rough.coefficients < 0).any():
+        raise PanoLessError("No point lies inside all the masks: the poses or the lens do not belong to these frames.")
+    rough = Surface(rough.coefficients - np.float32(rough.cell / 4), rough.origin, rough.cell)  # thin plates survive
+    vertices, _, triangles = rough.mesh()
+    cell = float(np.sqrt(triangle_areas(vertices, triangles).sum() / np.pi) / cells_across)
+    return _sampled(cones, vertices.min(0) - MARGIN * cell, vertices.max(0) + MARGIN * cell, cell)
+
+
+def _sampled(cones: list[Cone], low: np.ndarray, high: np.ndarray, cell: float) -> Surface:
+    counts = np.ceil((high - low) / cell).astype(int) + 1
+    points = (low + cell * np.indices(counts).reshape(3, -1).T).astype(np.float32)
+    rank = len(cones) - 1 - int(DISSENT * len(cones))
+    hull = np.partition(each(lambda cone: cone.distances(points), cones), rank, axis=0)[rank]
     hull = np.maximum(hull, np.linalg.norm(points, axis=1) - 0.9 * REACH)
     return Surface(hull.reshape(counts).astype(np.float32), low.astype(float), cell)

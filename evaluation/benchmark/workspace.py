@@ -8,10 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from ...formats.errors import PanoLessError
 from ...formats.folders import LITTER, check_replaceable
+from ...formats.locks import locked
 from ...formats.transforms import read_json
 
 FORMAT_VERSION = 1
@@ -53,6 +52,5 @@ def claimed(workspace: Path, part: str, name: str) -> Iterator[Path]:
     """A job's place, once no other process works there. The system releases the claim of a process that dies."""
     if not (workspace / MARKER).is_file():
         raise PanoLessError(f"A worker cannot see {workspace}; every machine needs it at that path.")
-    (workspace / part).mkdir(exist_ok=True)
-    with FileLock(workspace / part / f".{name}.lock"):
+    with locked(workspace / part / f".{name}.lock"):
         yield workspace / part / name

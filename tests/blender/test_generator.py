@@ -183,6 +183,8 @@ def test_the_record_names_versions_seed_and_assets_and_jitter_spares_the_truth(t
 def test_an_interrupted_run_resumes_to_the_same_pixels_and_never_mixes_settings(tmp_path):
     def interrupt(event):
         if event.fraction and event.fraction > 0.5:
+            with pytest.raises(PanoLessError, match="Another run is rendering"):
+                make(scene, tmp_path / "out")
             raise KeyboardInterrupt
 
     def contents(dataset):

@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass, replace
 from functools import cache
+from unittest import mock
 
 import analytic
 import clips
@@ -59,9 +60,9 @@ def write_photos(folder, pictures, coverages=()):
 
 
 def prepared(source, output, listener=ignore):
-    training = pipeline.prepare(source, output, Settings(), listener, None, None)
-    with training.claim:
-        return training.capture
+    """The pose file that the trainer would be given."""
+    with mock.patch("panoless.trainer.reconstruction.reconstruct", lambda capture, *_: capture):
+        return pipeline.reconstruct(source, output, listener=listener)
 
 
 def turn_to(cameras, walk=WALK):

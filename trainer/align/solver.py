@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -45,7 +46,7 @@ def solve(
     grid, nodes = np.zeros(unknown.shape, np.float32), np.empty(count, int)
     nodes[unknown[unknown >= 0]] = np.flatnonzero(unknown >= 0)
     has_walls = evidence.per_wall is not None
-    per_wall = evidence.per_wall if has_walls else scipy.sparse.csr_array((len(rows.first), len(NODES)), dtype="f")
+    per_wall: Any = evidence.per_wall if has_walls else scipy.sparse.csr_array((len(rows.first), len(NODES)), dtype="f")
     wall_prior, ends = nearness.precision, [count, -len(NODES) - 1, -len(NODES)]
     preconditioner, wall_inverse = together(
         lambda: _preconditioner(rows, prior, poses, nearness.doubt, ROUNDING),

@@ -35,7 +35,7 @@ def reliability(
         lambda: np.concatenate([view.piece[::step] for view in views], dtype=np.intp),
         lambda: [np.abs(error[::step]) for error in errors],
     )
-    counts, totals = np.float32(each(lambda w: np.bincount(pieces, w, COUNT), (None, np.concatenate(sizes))))
+    counts, totals = each(lambda w: np.bincount(pieces, w, COUNT).astype(np.float32), (None, np.concatenate(sizes)))
     typical = max(float(np.median(totals[pieces[::16]] / counts[pieces[::16]])), 1e-3)
     by_piece = 1 / (1 + np.square(np.square((totals + 4 * typical) / (counts + 4) / (TOLERANCE * typical))))
     by_piece[matte] = REJECTED

@@ -1,0 +1,57 @@
+"""What the stages leave, as a result: maps in their stored layouts, everything in the world's frame, and the report."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from ..formats import result as names
+from ..formats.sphere import solid_angles
+from . import cubemap
+from .capture import Capture
+from .fuse.fill import filled_by_blur
+from .placement import Placement
+from .progress import Progress
+from .result import Result, cube_image, head_on_colours
+from .settings import MAP_HEIGHTS, Settings
+from .stages import Outcome
+
+
+def assemble(
+    outcome: Outcome, capture: Capture, placement: Placement, settings: Settings, device: str, progress: Progress
+) -> Result:
+    atlas = filled_by_blur(outcome.atlas, outcome.visibility) if settings.fill == "blur" else outcome.atlas
+    height = settings.map_height or max(2 * (atlas.shape[1] - 1), MAP_HEIGHTS[0])
+    masks = np.stack([outcome.visibility[..., 0], outcome.clipped[..., 0]] * 2, -1)
+    visibility, clipped = np.moveaxis(cubemap.to_equirect(masks, height)[..., :2].clip(0, 1), -1, 0)
+    trusted = solid_angles(height) * (visibility > 0.5) / (4 * np.pi)
+    nearness = float(np.median(outcome.reflector.walls))
+    report = {
+        "format_version": names.FORMAT_VERSION,
+        "settings": asdict(settings) | {"device": device, "map_height": height},
+        "frames": {"used": len(capture.frames), "missing": capture.missing, "empty": capture.empty},
+        "object": {"centre": placement.centre.tolist(), "radius": placement.radius},
+        "surroundings": {
+            "distance": placement.radius / nearness if nearness > 0 else None,
+            "backdrop": outcome.has_backdrop,
+        },
+        "coverage": float(trusted.sum()),
+        "clipped": float((trusted * clipped).sum()),
+        "material": {
+            "reflectance": outcome.material.reflectance.astype(float).round(3).tolist(),
+            "source": outcome.material.source,
+            "diffuse": outcome.material.is_diffuse,
+        },
+        "residuals": outcome.residuals,
+        "timings": dict(progress.timings),
+        "warnings": progress.warnings,
+    }
+    return Result(
+        environment=np.ascontiguousarray(cubemap.to_equirect(atlas, height)[..., :3]),
+        visibility=visibility,
+        clipped=clipped,
+        cube=cube_image(atlas, height // 2),
+        cameras=[(frame.name, placement.to_world(frame.whole_camera)) for frame in outcome.frames],
+        reflector=outcome.reflector.transformed(placement.radius, placement.centre),
+        surfel_colours=head_on_colours(outcome.reflector, atlas),
+        report=report,
+    )
