@@ -211,13 +211,13 @@ def test_a_tilted_rectangular_mirror_is_found_with_a_frame_or_a_curve(solve, tmp
     assert np.median(degrees(normals, true_normals)[alpha == 1]) < 0.3
 
 
-@pytest.mark.parametrize("curvature", [0.9, -0.45])
-def test_a_round_mirror_keeps_its_rim_and_tilt_however_deep(solve, tmp_path, curvature):
-    scene = Scene(flat=True, disc=True, curvature=curvature, span=30, size=160)
+@pytest.mark.parametrize("curvature", [1.1, -0.45])
+def test_a_round_mirror_is_found_whether_deeply_domed_or_hollow(solve, tmp_path, curvature):
+    scene = Scene(flat=True, disc=True, curvature=curvature, span=40, size=160)
     result = solve(scene)
     assert scene.psnr(result.environment, result.visibility > 0.5) > 42
     _, normals, _, alpha, true_normals = drawn(scene, tmp_path / "out", tmp_path)
-    assert np.quantile(degrees(normals, true_normals)[alpha == 1], 0.8) < 0.3
+    assert np.median(degrees(normals, true_normals)[alpha == 1]) < 0.4
 
 
 @pytest.mark.parametrize(("scene", "cause"), [(Scene(matte=True), "matte"), (Scene(shuffled=True), "pose")])

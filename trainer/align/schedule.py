@@ -27,7 +27,8 @@ CONVERGED = 0.03  # texels; so is a level
 ZOOM_FROM = 16  # the map's size at which reflections can tell the focal length; outlines alone get it wrong
 FACE_BEND = 0.005  # as `smoothness.BEND`; made mirrors are very nearly planes or spheres
 WIDE_ARC = np.radians(20)  # to each side; over less, a rounded body's outlines also pass for one rim
-PLATE_MARGINS = (0.8, 1.2)  # so a plate must be clearly better over a narrow arc, and about as good over a wide one
+PLATE_MARGIN = 0.8  # so there a plate's misfit must be this share of the body's
+TIE = 0.03  # in misfit; over a wide arc the rim decides, since a body with a bent lens can reflect just like a dome
 FRAMING = 0.35  # share of the way from the outline to the middle that may be a mirror's frame
 MATERIAL_SAMPLES = 80_000
 FINE_ITERATIONS = 3  # at most, for a level on finer cells, where each takes four times as long
@@ -166,7 +167,8 @@ def _better_plate(
     hits = np.flatnonzero(sight.distance > 0)
     other = disagreement(sight.reflected[hits], values[hits], samples.views[hits])
     eyes = unit(np.array([camera.position for camera in cameras]))
-    if misfit >= PLATE_MARGINS[int((eyes @ unit(eyes.mean(0))).min() < np.cos(WIDE_ARC))] * other:
+    is_wide = (eyes @ unit(eyes.mean(0))).min() < np.cos(WIDE_ARC)
+    if misfit >= (other + TIE if is_wide else PLATE_MARGIN * other):
         return None
     return plate, replace(start, surface=plate.open_face(curvature), poses=poses)
 
