@@ -30,6 +30,7 @@ class Plate:
     radii: np.ndarray  # of the rim, in each sector
     thickness: float = 0.0
     miss: float = 0.0  # by how much the outlines miss the rim
+    is_sharp: bool = False  # they miss it by less than they would a rounded edge, from views so far apart
 
     def local(self, points: np.ndarray) -> np.ndarray:
         return (points - self.centre) @ self.axes

@@ -12,6 +12,7 @@ from .plate import BEVEL, SECTORS, Plate, radius_at
 
 SCOUTING = 8  # the rough fit takes one in so many outline points
 PLANAR = 0.02  # object radii by which the outlines may miss one flat rim
+SHARP = 0.05  # miss over the views' mean of 1 - cosine: a quarter of the edge's radius, so a ball has 0.25
 THICKNESSES = (0.04, 0.3)  # object radii; the spline cannot hold a thinner plate
 KNOTS = np.array([-9, -0.5, -0.3, -0.15, -0.05, 0.05, 0.15, 0.3, 0.5])  # overhangs between which the edge is straight
 REWEIGHTINGS = 6
@@ -54,7 +55,8 @@ def find_plate(origins: np.ndarray, rays: np.ndarray) -> Plate | None:
     side = cut.overhang > 0.15
     thickness = float(np.clip(np.median(cut.miss[side] / cut.overhang[side]) if side.any() else 0, *THICKNESSES))
     centre, miss = cut.plate.centre + BEVEL * cut.plate.axes[:, 2], float(np.median(np.abs(cut.miss)))
-    return replace(cut.plate, centre=centre, thickness=thickness + 2 * BEVEL, miss=miss)
+    is_sharp = bool(miss < SHARP * (1 - unit(origins) @ towards).mean())
+    return replace(cut.plate, centre=centre, thickness=thickness + 2 * BEVEL, miss=miss, is_sharp=is_sharp)
 
 
 def _axes(normal: np.ndarray, up: np.ndarray) -> np.ndarray:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...formats.sphere import unit
 from ..frame import Frame
 from ..hull import carve
 from ..material import Material, measure_material
@@ -26,9 +25,8 @@ RELAXED = np.radians(0.5)  # the start is done once a step turns the typical nor
 CONVERGED = 0.03  # texels; so is a level
 ZOOM_FROM = 16  # the map's size at which reflections can tell the focal length; outlines alone get it wrong
 FACE_BEND = 0.005  # as `smoothness.BEND`; made mirrors are very nearly planes or spheres
-WIDE_ARC = np.radians(20)  # to each side; over less, a rounded body's outlines also pass for one rim
-PLATE_MARGIN = 0.8  # so there a plate's misfit must be this share of the body's
-TIE = 0.03  # in misfit; over a wide arc the rim decides, since a body with a bent lens can reflect just like a dome
+PLATE_MARGIN = 0.8  # over a narrow arc anything has a rim, so a plate must be clearly better
+TIE = 0.03  # in misfit; a sharp rim decides one, since a body with a bent lens can reflect just like a dome
 FRAMING = 0.35  # share of the way from the outline to the middle that may be a mirror's frame
 MATERIAL_SAMPLES = 80_000
 FINE_ITERATIONS = 3  # at most, for a level on finer cells, where each takes four times as long
@@ -166,9 +164,7 @@ def _better_plate(
     sight = rival.sight(samples)
     hits = np.flatnonzero(sight.distance > 0)
     other = disagreement(sight.reflected[hits], values[hits], samples.views[hits])
-    eyes = unit(np.array([camera.position for camera in cameras]))
-    is_wide = (eyes @ unit(eyes.mean(0))).min() < np.cos(WIDE_ARC)
-    if misfit >= (other + TIE if is_wide else PLATE_MARGIN * other):
+    if misfit >= (other + TIE if plate.is_sharp else PLATE_MARGIN * other):
         return None
     return plate, replace(start, surface=plate.open_face(curvature), poses=poses)
 
