@@ -48,7 +48,7 @@ class Shape:
         return [loop / scale + origin for loop in trace(canvas, 2)]
 
 
-def fit_shape(outlines: dict[Shot, Outline], cells_across: int, quorum: float) -> Shape:
+def fit_shape(outlines: dict[Shot, Outline], cells_across: int, quorum: float, bend: float) -> Shape:
     """A few outlines may be wholly wrong, and many in part: a hollow needs all the views within `quorum` radians."""
     if not (frames := [frame for shot in agreeing(outlines) if (frame := _frame(shot, outlines[shot]))]):
         raise PanoLessError(
@@ -59,7 +59,7 @@ def fit_shape(outlines: dict[Shot, Outline], cells_across: int, quorum: float) -
     poses = Poses.as_listed([frame.camera for frame in frames])
     hull = _generous_hull(frames, cells_across, quorum)
     estimate = Estimate(hull, poses, np.zeros((len(frames), 3)), Material.named(None))
-    task = Task(frames, draw_outline(frames, OUTLINE_POINTS, np.random.default_rng(0)), moves_cameras=False)
+    task = Task(frames, draw_outline(frames, OUTLINE_POINTS, np.random.default_rng(0)), bend=bend, moves_cameras=False)
     for _ in range(ITERATIONS):
         estimate = iterate(task, estimate)
     vertices, _, triangles = estimate.surface.subdivided().mesh()

@@ -17,7 +17,7 @@ from ..formats.transforms import read_json
 MARKER = ".panoless-footage"
 LOCK = ".lock"
 RECORD = ".step.json"  # a digest of the step's inputs, and what it had to say
-REVISION = 1  # raise it when a step's output changes, so that older work folders are redone
+REVISION = 1  # raise it when older work folders can no longer be used, so that they are redone
 SHARES = {"frames": 1, "masks": 4, "poses": 4, "outlines": 2}  # usual parts of the time
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial import KDTree
 
+from ..trainer.align.smoothness import BEND
 from ..trainer.compute.threads import each
 from .outlines import Outline, extent, snap, trace_rough
 from .shape import fit_shape
@@ -12,8 +13,9 @@ from .shots import Shot
 
 SNAPPED_SIDE = 640  # pixels across the object at most, where edges are looked for
 FIRST_REACH = 0.02  # of the object's size; how far a rough outline may move
-# Cells across the shape, the angle over which views must agree on a hollow, and how far its outline may then move.
-ROUNDS = ((14, np.radians(15), 0.02), (22, np.radians(6), 0.01))
+# Cells across the shape, the angle over which views must agree on a hollow, its `BEND`, and how far its outline may
+# then move. The first is stiff, because no other view contradicts a mask that spills at the end of the arc.
+ROUNDS = ((14, np.radians(15), 0.1, 0.02), (22, np.radians(6), BEND, 0.01))
 LEAST_REACH = 2.0  # pixels
 
 
@@ -22,9 +24,9 @@ def tighten(
 ) -> dict[Shot, Outline]:
     """An outline for each shot that shows the object, even if it has no `rough` mask, as when it is too dark."""
     outlines = _snapped(shots, lambda shot: trace_rough(rough(shot), shot.view.width, shot.view.height), FIRST_REACH)
-    for done, (cells_across, quorum, reach) in enumerate(ROUNDS, 1):
+    for done, (cells_across, quorum, bend, reach) in enumerate(ROUNDS, 1):
         advance(done / (len(ROUNDS) + 1))
-        drawn = dict(zip(shots, each(fit_shape(outlines, cells_across, quorum).outline, shots), strict=True))
+        drawn = dict(zip(shots, each(fit_shape(outlines, cells_across, quorum, bend).outline, shots), strict=True))
         if np.median([_gap(outline, drawn[shot]) for shot, outline in outlines.items()]) > FIRST_REACH:
             break  # the poses are off, or the object is not smooth; either way the frames know better
         outlines = _snapped(shots, drawn.__getitem__, reach)

@@ -114,3 +114,11 @@ def test_the_skyline_solves_like_a_dense_matrix():
     factor, right = skyline.factorise(entries, 0), normalised(rng.normal(size=(len(nodes), 3)))
     assert len(factor.panels) > 3 and skyline.size < 0.6 * matrix.size
     np.testing.assert_allclose(factor.backward(factor.forward(right)), np.linalg.solve(matrix, right), atol=1e-6)
+
+
+def test_a_step_moves_the_surface_but_makes_no_new_piece():
+    change = np.full(POINTS.shape[:3], -0.02, np.float32)
+    change[:3, :3, :3] = -5
+    moved = ELLIPSOID.moved(change, np.ones(change.shape, bool))
+    inside = moved.coefficients < 0
+    assert ndimage.label(inside)[1] == 1 and inside.sum() > (ELLIPSOID.coefficients < 0).sum()

@@ -83,12 +83,16 @@ class Surface:
 
     def moved(self, change: np.ndarray, free: np.ndarray) -> "Surface":
         """Add `change` to the `free` coefficients. The others follow the nearest free one, so that the surface can
-        move on into them, and far ones are reset to a distance, so that tracing stays safe."""
+        move on into them, and far ones are reset to a distance, so that tracing stays safe. No new piece appears, as a
+        smooth continuation beyond a tip would have one do."""
         steps, nearest = ndimage.distance_transform_edt(~free, return_indices=True)
         nearest = tuple(nearest)
         followed = self.coefficients + change[nearest]
         far = followed[nearest] + np.sign(followed[nearest]) * steps * self.cell * 0.9
-        return replace(self, coefficients=np.where(steps < 2.1, followed, far).astype(np.float32))
+        coefficients = np.where(steps < 2.1, followed, far).astype(np.float32)
+        pieces = ndimage.label(coefficients < 0)[0]
+        coefficients[(pieces > 0) & ~np.isin(pieces, pieces[self.coefficients < 0])] *= -1
+        return replace(self, coefficients=coefficients)
 
     def transformed(self, scale: float, shift: np.ndarray) -> "Surface":
         """The surface with every point p at `scale * p + shift`."""
