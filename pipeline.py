@@ -53,8 +53,6 @@ def reconstruct(
     with claimed(folder, _part(listener, 0, PREPARING_SHARE)) as steps:
         capture = make_capture(footage, settings.colour_space, steps)
         settings = replace(settings, colour_space=None, up="+Z")  # as the prepared capture is
-        if settings.close_poses is None:  # the backdrop places cameras better than a found mask's outline can
-            settings = replace(settings, close_poses=not footage.poses)
         return _train(capture, output, settings, _part(listener, PREPARING_SHARE, 1), preview)
 
 

@@ -27,7 +27,6 @@ class Settings:
     ablation: str | None = None  # of the paper's recipe
     colour_space: str | None = None  # of the frames, by its OpenColorIO name; by default what each file says
     up: str | None = None  # of the poses' world; by default +Z, or "cameras" for a COLMAP model
-    close_poses: bool | None = None  # they are good to a fraction of a degree; by default, if solved from the footage
 
     def __post_init__(self) -> None:
         if self.preset != "paper" and (self.points, self.ablation) != (None, None):

@@ -66,7 +66,7 @@ def ours(frames: list[Frame], settings: Settings, device: str, progress: Progres
     preset, rng = PRESETS[settings.preset], np.random.default_rng(settings.seed)
 
     with progress.stage("start"):
-        poses = Poses.as_listed([frame.camera for frame in frames], bool(settings.close_poses))
+        poses = Poses.as_listed([frame.camera for frame in frames])
         estimate = schedule.start(frames, poses, Material.named(settings.reflectance), preset.align, rng)
     with progress.stage("align"):
         if not _verdict(frames, estimate, rng).is_matte:  # Align would bend the cameras until shading passed for a map

@@ -92,16 +92,23 @@ def test_a_phones_clip_gives_the_true_masks_and_cameras_and_a_map_that_lines_up(
 
     masks = [np.array(Image.open(work / f"masks/frame_{index:06d}.png")) for index in range(WALK.views)]
     assert np.median(list(map(outline_error, masks, coverages))) < 0.8
-    turn = turn_to([frame.camera() for frame in read_transforms(work / "transforms.json")])
+    turn = turn_to([frame.camera() for frame in read_transforms(tmp_path / "out/cameras.json")])
     environment = analytic.read_exr(tmp_path / "out/environment.exr")[..., :3]
     seen = analytic.read_exr(tmp_path / "out/visibility.exr")[..., 0] > 0.5
     true = WALK.world(analytic.map_directions(len(environment))[0] @ turn)
     found, true = (ndimage.gaussian_filter(np.log(one.mean(-1) + 0.01), 6)[seen] for one in (environment, true))
-    assert seen.mean() > 0.3 and np.corrcoef(found, true)[0, 1] > 0.6  # a draft from ten views is only a likeness
+    assert seen.mean() > 0.7 and np.corrcoef(found, true)[0, 1] > 0.97
 
     written = {path: path.stat().st_mtime_ns for path in work.glob("*/*")}
     assert prepared(clip, tmp_path / "out") == work / "transforms.json"
     assert written == {path: path.stat().st_mtime_ns for path in work.glob("*/*")}
+
+
+def test_a_short_level_walk_with_true_poses_keeps_them_and_finds_the_walls(tmp_path):
+    result = pipeline.reconstruct(WALK.write(tmp_path / "in"), tmp_path / "out", Settings(preset="draft", device="cpu"))
+    assert result.report["residuals"]["camera_turn_degrees"] < 0.02
+    assert 6 < result.report["surroundings"]["distance"] < 8
+    assert WALK.psnr(result.environment, (result.visibility > 0.5) & (analytic.map_directions(512)[0][..., 0] > 0)) > 38
 
 
 def test_masked_photos_are_placed_in_any_order_and_strays_left_out(tmp_path):

@@ -33,11 +33,10 @@ class Poses:
     zoom: float = 0.0  # logarithm of the factor on every focal length
     doubt: tuple[float, float] = LEAST_DOUBT
     zoom_doubt: float = LEAST_SHARED_DOUBT
-    are_close: bool = False  # the doubt never grows beyond `FIRST_DOUBT`
 
     @classmethod
-    def as_listed(cls, cameras: list[Camera], are_close: bool = False) -> "Poses":
-        return cls(cameras, np.zeros((len(cameras), 6)), are_close=are_close)
+    def as_listed(cls, cameras: list[Camera]) -> "Poses":
+        return cls(cameras, np.zeros((len(cameras), 6)))
 
     def cameras(self, dollied: bool = True) -> list[Camera]:
         """In the frame that has grown with the zoom, or else in the listed cameras' frame."""
@@ -88,12 +87,10 @@ class Poses:
         decided = (1 - variances * self.precisions).clip(1e-6).reshape(-1, 2, 3).sum((0, 2))
         spread = np.sqrt((corrections**2).reshape(-1, 2, 3).sum((0, 2)) / decided)
         turn, shift = np.maximum(spread.clip(np.divide(self.doubt, 2), np.multiply(self.doubt, 2)), LEAST_DOUBT)
-        if self.are_close:
-            turn, shift = np.minimum((turn, shift), FIRST_DOUBT)
         if self.is_held:
             turn, shift = LEAST_DOUBT
         zoom_doubt = shared_doubt(self.zoom + zoom, self.zoom_doubt, zoom_variance)
         if self.zoom_doubt**2 > zoom_variance:  # it stays free, or it and the walls would take turns at one error
             zoom_doubt = max(zoom_doubt, abs(self.zoom + zoom))
         zoom_doubt = min(zoom_doubt, MOST_ZOOM_DOUBT)
-        return Poses(self.listed, corrections, self.zoom + zoom, (turn, shift), zoom_doubt, self.are_close)
+        return Poses(self.listed, corrections, self.zoom + zoom, (turn, shift), zoom_doubt)

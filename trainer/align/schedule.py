@@ -147,7 +147,7 @@ def _better_plate(
     frames: list[Frame], outline: Outline, samples: Samples, start: Estimate, rival: Estimate
 ) -> tuple[Plate, Estimate] | None:
     """A plate and its open face, if the outlines allow one and its reflections agree better than the `rival`'s."""
-    options = [Poses.as_listed(start.poses.listed, start.poses.are_close)] + [start.poses] * (not start.poses.is_held)
+    options = [Poses.as_listed(start.poses.listed)] + [start.poses] * (not start.poses.is_held)
     plates = [(plate, poses) for poses in options if (plate := find_plate(*rays_of(outline, poses.cameras())))]
     if not plates:
         return None
