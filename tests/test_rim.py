@@ -7,10 +7,10 @@ from panoless.trainer.align.rim import find_plate
 from scipy.spatial import ConvexHull
 
 
-def grazing_rays(points, rng):
+def grazing_rays(points, rng, span=35):
     """From a plus sign of cameras, through the outline of the convex hull of some points."""
     origins, rays = [], []
-    for angle in np.linspace(-35, 35, 15):
+    for angle in np.linspace(-span, span, 15):
         for to_world in (pose(angle, 0), pose(0, angle)):
             local = (points - to_world[:3, 3]) @ to_world[:3, :3]
             corners = (local / -local[:, 2:])[ConvexHull(local[:, :2] / local[:, 2:]).vertices]
@@ -29,9 +29,11 @@ def test_a_bevel_does_not_pass_for_a_tilt(bevel):
     core = np.vstack([np.column_stack([np.full(len(turns), x), *ring]) for x in (-0.02, 0.02)])
     points = (core[:, None] + bevel * normalised(rng.normal(size=(150, 3)))).reshape(-1, 3) @ TILT.T
     plate = find_plate(*grazing_rays(points, rng))
-    assert np.degrees(np.linalg.norm(np.cross(plate.axes[:, 2], TILT[:, 0]))) < 0.08
+    assert np.degrees(np.linalg.norm(np.cross(plate.axes[:, 2], TILT[:, 0]))) < 0.08 and plate.is_sharp
 
 
-def test_a_ball_has_no_flat_rim():
+def test_a_ball_has_no_flat_rim_and_over_a_narrow_arc_no_sharp_one():
     rng = np.random.default_rng(0)
-    assert find_plate(*grazing_rays(0.8 * normalised(rng.normal(size=(5000, 3))), rng)) is None
+    ball = 0.8 * normalised(rng.normal(size=(5000, 3)))
+    assert find_plate(*grazing_rays(ball, rng)) is None
+    assert not find_plate(*grazing_rays(ball, rng, span=15)).is_sharp

@@ -82,6 +82,11 @@ def stride_for(frames: list[Frame], pixels: float) -> int:
     return int(np.ceil(np.sqrt(sum(np.count_nonzero(frame.insets) for frame in frames) / pixels + 1e-9)))
 
 
+def pixel_span(frames: list[Frame]) -> float:
+    """How wide the usual pixel is at the origin."""
+    return float(np.median([np.linalg.norm(frame.camera.position) / frame.camera.focal[0] for frame in frames]))
+
+
 def well_lit(exposures: Sequence[float] | np.ndarray) -> np.ndarray:
     """Which of the frames' exposures are the usual one, or brighter."""
     return np.greater(exposures, DARKER * np.median(exposures))

@@ -10,7 +10,7 @@ from itertools import compress
 import numpy as np
 
 from . import cubemap
-from .frame import Frame, well_lit
+from .frame import Frame, pixel_span, well_lit
 from .fuse.patches import reflected_light
 from .fuse.radiance import solve_map, typical_radiance
 from .fuse.reflections import Reflections, measure_frames
@@ -68,9 +68,8 @@ class Verdict:
 
 def examine(reflector: Reflector, frames: list[Frame], rim: float, outline_pixels: float, diffuse: bool) -> Verdict:
     """`diffuse` says that the surfels already hold a colour of their own, which the pixels are judged without."""
-    pixel = np.median([np.linalg.norm(frame.camera.position) / frame.camera.focal[0] for frame in frames])
     mirroring, matte = _shares(reflector, frames, rim)
-    return Verdict(mirroring, 1 - mirroring if diffuse else matte, float(outline_pixels * pixel))
+    return Verdict(mirroring, 1 - mirroring if diffuse else matte, outline_pixels * pixel_span(frames))
 
 
 def _shares(reflector: Reflector, frames: list[Frame], rim: float) -> tuple[float, float]:

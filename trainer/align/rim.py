@@ -33,8 +33,8 @@ class _Section:
         return (np.hypot(*self.hits.T) - self.sectors @ self.plate.radii) * self.facing
 
 
-def find_plate(origins: np.ndarray, rays: np.ndarray) -> Plate | None:
-    """The flat rim that the outline's rays all graze, if there is one."""
+def find_plate(origins: np.ndarray, rays: np.ndarray, noise: float = 0.0) -> Plate | None:
+    """The flat rim that the outline's rays all graze, if there is one. Any shape would miss them by about `noise`."""
     towards = unit(unit(origins).mean(0))
     across = np.linalg.svd(towards[None])[2][1:]
 
@@ -55,7 +55,7 @@ def find_plate(origins: np.ndarray, rays: np.ndarray) -> Plate | None:
     side = cut.overhang > 0.15
     thickness = float(np.clip(np.median(cut.miss[side] / cut.overhang[side]) if side.any() else 0, *THICKNESSES))
     centre, miss = cut.plate.centre + BEVEL * cut.plate.axes[:, 2], float(np.median(np.abs(cut.miss)))
-    is_sharp = bool(miss < SHARP * (1 - unit(origins) @ towards).mean())
+    is_sharp = bool(miss < np.hypot(noise, SHARP * (1 - unit(origins) @ towards).mean()))
     return replace(cut.plate, centre=centre, thickness=thickness + 2 * BEVEL, miss=miss, is_sharp=is_sharp)
 
 

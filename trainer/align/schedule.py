@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..frame import Frame
+from ..frame import Frame, pixel_span
 from ..hull import carve
 from ..material import Material, measure_material
 from ..surface.grid import Surface
@@ -148,7 +148,8 @@ def _better_plate(
 ) -> tuple[Plate, Estimate] | None:
     """A plate and its open face, if the outlines allow one and its reflections agree better than the `rival`'s."""
     options = [Poses.as_listed(start.poses.listed)] + [start.poses] * (not start.poses.is_held)
-    plates = [(plate, poses) for poses in options if (plate := find_plate(*rays_of(outline, poses.cameras())))]
+    noise = start.mask_error * pixel_span(frames)
+    plates = [(plate, poses) for poses in options if (plate := find_plate(*rays_of(outline, poses.cameras()), noise))]
     if not plates:
         return None
     deepest = np.array([frame.insets.max() for frame in frames])
