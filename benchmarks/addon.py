@@ -1,4 +1,5 @@
-"""How long the add-on holds Blender's interface: when it is enabled, and on each tick of a real job."""
+"""How long the add-on holds Blender's interface: when it is enabled, on each tick of a real job, and for each
+operator on its result. A result folder, as an argument, is used for those in place of the job's own."""
 
 import importlib
 import subprocess
@@ -11,6 +12,7 @@ import numpy as np
 from panoless.tools import extension
 
 STARTS = 7
+STARTING = ("render_dataset", "check_trainer")
 ENABLE = f"""
 import bpy, addon_utils, time
 start = time.perf_counter()
@@ -27,6 +29,19 @@ def enable_seconds(*python_options: str) -> list[float]:
 
 def module(name: str) -> Any:
     return importlib.import_module(f"{extension.MODULE}.{name}")
+
+
+def time_operators(result: str) -> None:
+    """Those that start a job are timed until they return, and then cancelled."""
+    import bpy
+
+    for name in ("import_result", "add_sun", "remove_sun", "add_check_balls", "import_reflector", *STARTING):
+        start = time.perf_counter()
+        assert getattr(bpy.ops.panoless, name)(**{"directory": result} if name == "import_result" else {}) == {
+            "FINISHED"
+        }
+        print(f"{name}: {1000 * (time.perf_counter() - start):.0f} ms")
+        module("panoless_addon.running").forget()
 
 
 def time_a_job() -> None:
@@ -47,7 +62,8 @@ def time_a_job() -> None:
             start = time.perf_counter()
             running.tick()
             ticks.append(1000 * (time.perf_counter() - start))
-    assert running.job.state == "done", running.job.error
+        assert running.job.state == "done", running.job.error
+        time_operators(sys.argv[1] if sys.argv[1:] else bpy.context.scene.world.panoless.result)
     *polls, importing = ticks
     print(f"pressing the button: {1000 * pressing:.0f} ms")
     median, high, worst = np.percentile(polls, [50, 99, 100])

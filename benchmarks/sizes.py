@@ -2,18 +2,23 @@
 
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
 from panoless.benchmark_gen import cycles
 from panoless.benchmark_gen.recipe import SCENES, load_recipe
+from panoless.benchmarks.clip import clip
 from panoless.benchmarks.commands import WORK, Cost, generated, panoless, scores, stages
 from panoless.benchmarks.generator import bare_render
+from panoless.evaluation.evaluate import evaluate
 from panoless.formats.images import read_exr, write_exr, write_image
 from panoless.formats.transforms import read_transforms, write_transforms
 from panoless.pipeline import reconstruct
+from panoless.trainer.render import render
 
 # A pairing of shape, world and path on which nothing was tuned.
 SCENE = f"--hdri {SCENES / 'hdri/interior.exr'} --hdri-rotation 130 --path cross --span 60"
@@ -52,6 +57,13 @@ def show(title: str, *words: object, status: int = 0, **environment: str) -> Cos
     return cost
 
 
+def in_python(title: str, call: Callable[[], object]) -> None:
+    """With everything imported."""
+    start = time.perf_counter()
+    call()
+    print(f"{title:52}{time.perf_counter() - start:6.2f} s", flush=True)
+
+
 def solve(title: str, source: Path, *options: str, **environment: str) -> Cost:
     cost = show(title, "reconstruct", source, "-o", RESULT, "--device=cpu", *options, status=0, **environment)
     print(f"    {stages(RESULT)}")
@@ -64,7 +76,19 @@ def other_commands(title: str, dataset: Path) -> None:
     cameras = dataset / "transforms_test.json"
     views = len(read_transforms(cameras))
     show(f"render, {views} views of {title}", "render", RESULT, "--cameras", cameras, "-o", WORK / "views")
+    in_python("the same in Python", partial(render, RESULT, cameras, WORK / "views"))
     show(f"evaluate, {views} views of {title}", "evaluate", RESULT, dataset)
+    in_python("the same in Python", partial(evaluate, RESULT, dataset))
+    show(f"partial, {title}", "partial", dataset, "-o", WORK / "half")
+
+
+def footage() -> None:
+    """The masking model is downloaded, if need be, within the first run's time."""
+    video = clip()
+    show("frames, the first of a 4K clip", "frames", video, "-o", WORK / "first")
+    with tempfile.TemporaryDirectory(dir=WORK) as work:
+        solve("standard, a 4K clip of ten seconds", video, f"--work={work}")
+        solve("the same, with its masks and poses kept", video, f"--work={work}")
 
 
 def main() -> None:
@@ -77,9 +101,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as empty:
         solve("standard, 20 x 200, first run", small, NUMBA_CACHE_DIR=empty)
     reconstruct(small, RESULT)  # fills the usual cache
-    start = time.perf_counter()
-    reconstruct(small, RESULT)
-    print(f"{'standard, 20 x 200, second call in Python':52}{time.perf_counter() - start:6.2f} s")
+    in_python("standard, 20 x 200, second call in Python", partial(reconstruct, small, RESULT))
     solve("draft, 20 x 200", small, "--preset=draft")
     solve("standard, 20 x 200", small)
     other_commands("20 x 200", small)
@@ -90,6 +112,7 @@ def main() -> None:
     other_commands("100 x 800", usual)
     solve("draft, 350 x 1200, PNG", large[".png"], "--preset=draft")
     peak = max(solve(f"standard, 350 x 1200, {s[1:].upper()}", folder).gigabytes for s, folder in large.items())
+    footage()
     with cycles.quiet():
         recipe = replace(load_recipe("vase", hdri=str(SCENES / "hdri/interior.exr")), path="cross", span=(60, 60))
         recipe = replace(recipe, hdri_rotation=130, samples=16, train_views=CYCLES_VIEWS, test_views=0)

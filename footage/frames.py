@@ -15,6 +15,7 @@ from ..formats.errors import PanoLessError
 from ..formats.images import encode, write_exr
 from ..formats.photos import Photo, read_photo
 from ..formats.transforms import read_json
+from ..trainer.compute.threads import lazily
 from .sources import check_enough
 from .steps import Job
 from .views import View
@@ -29,15 +30,18 @@ def read_views(folder: Path) -> list[View]:
 
 
 def extract_frames(clip: Path, colour_space: str | None, job: Job) -> None:
-    from .video import sharpest_frames
+    from .video import Still, sharpest_frames
     from .video_colour import to_photo
 
-    views = []
-    for still in sharpest_frames(clip):
+    def saved(still: Still) -> tuple[View, float]:
         photo = to_photo(still.frame, still.pixel_aspect, colour_space)
         _check_size(photo.colour, clip)
-        views.append(write_photo(photo, job.folder, frame_stem(still.index)))
-        job.advance(still.share)
+        return write_photo(photo, job.folder, frame_stem(still.index)), still.share
+
+    views = []
+    for view, share in lazily(saved, sharpest_frames(clip)):
+        views.append(view)
+        job.advance(share)
     check_enough(len(views), clip, "frames that can be decoded")
     _write_listing(views, job.folder)
 

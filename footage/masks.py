@@ -9,6 +9,7 @@ from ..formats.events import Event
 from ..formats.images import write_image
 from ..formats.photos import read_mask, read_photo
 from ..formats.poses import MIN_VIEWS
+from ..trainer.compute.threads import each
 from .shots import Shot
 from .sources import Box
 from .steps import Job
@@ -45,8 +46,11 @@ def tighten(shots: list[Shot], rough: Path, job: Job) -> None:
     from . import outlines, tightening
 
     found = tightening.tighten(shots, lambda shot: _read(rough, shot.view), job.advance)
-    for shot, outline in found.items():
-        write_image(job.folder / shot.view.mask_name, outlines.fill(outline, shot.view.width, shot.view.height))
+
+    def save(shot: Shot) -> None:
+        write_image(job.folder / shot.view.mask_name, outlines.fill(found[shot], shot.view.width, shot.view.height))
+
+    each(save, found)
     if absent := [shot.view.path.name for shot in shots if shot not in found]:
         job.say(Event("warning", f"Left out {len(absent)} frames that do not show the object, such as {absent[0]!r}."))
 

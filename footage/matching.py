@@ -5,6 +5,7 @@ Reflections slide over the object as the camera moves. Left in, they give a mode
 import itertools
 import warnings
 import zlib  # noqa: F401  (if pycolmap is loaded first, zlib hangs and Numba aborts)
+from collections import defaultdict
 from collections.abc import Callable
 from numbers import Real
 from pathlib import Path
@@ -15,6 +16,7 @@ import pycolmap
 from PIL import ExifTags, Image
 
 from ..formats.images import write_image
+from ..trainer.compute.threads import THREADS, each
 from .views import View
 
 FEATURE_SIDE = 1280  # pixels; poses are then good to a few hundredths of a degree
@@ -28,6 +30,9 @@ SCOUTS = 200  # features, the largest, by which that is judged
 DESCRIPTOR_LENGTH = 512  # as COLMAP stores them
 SAME_FEATURE = 0.96  # cosine between two descriptors
 FILM_DIAGONAL = 43.27  # mm, of the 35 mm frame that EXIF's equivalent focal length refers to
+BATCH = max(THREADS, 8)  # views whose features are found at once
+
+Lens = tuple[int, int, float, float]  # the picture's size and both focal lengths; views that share one share a camera
 
 
 def name_of(index: int) -> str:
@@ -44,13 +49,19 @@ def match_backdrop(
     views: list[View], masks: Callable[[int], np.ndarray], scratch: Path, advance: Callable[[float], None]
 ) -> Path:
     """The database, which is made in `scratch`. `masks` gives the object in the view of an index."""
-    database, lenses = scratch / "features.db", dict[tuple, int]()
+    database, lenses = scratch / "features.db", defaultdict[Lens, list[int]](list)
+    for index, view in enumerate(views):
+        lenses[_lens(view)].append(index)
     for folder in ("images", "masks"):
         (scratch / folder).mkdir()
-    for index, view in enumerate(views):
-        _write_backdrop(view, masks(index), scratch, name_of(index))
-        _extract(view, name_of(index), database, lenses)
-        advance(0.6 * (index + 1) / len(views))
+    each(lambda index: _write_backdrop(views[index], masks(index), scratch, name_of(index)), range(len(views)))
+    pycolmap.Database.open(database).close()
+    done = 0
+    for lens, indices in lenses.items():
+        for first in range(0, len(indices), BATCH):
+            batch = indices[first : first + BATCH]
+            _extract(list(map(name_of, batch)), lens, list(lenses).index(lens) + 1 if first else -1, database)
+            advance(0.6 * (done := done + len(batch)) / len(views))
     pairing = pycolmap.ImportedPairingOptions(match_list_path=scratch / "pairs.txt")
     pairing.match_list_path.write_text("".join(f"{name_of(a)} {name_of(b)}\n" for a, b in _pairs(database)))
     verification = pycolmap.TwoViewGeometryOptions(ransac={"random_seed": 0, "max_num_trials": 1_000})
@@ -66,20 +77,24 @@ def _write_backdrop(view: View, mask: np.ndarray, scratch: Path, name: str) -> N
         write_image(scratch / folder / file, np.ascontiguousarray(np.rot90(image, is_turned(view))))
 
 
-def _extract(view: View, name: str, database: Path, lenses: dict[tuple, int]) -> None:
-    """Views of one size and focal length share a camera; `lenses` has the numbers of those so far."""
+def _lens(view: View) -> Lens:
     width, height = sorted(view.size_within(FEATURE_SIDE), reverse=True)
-    actual, equivalent = _focal_lengths(view.path)
-    lens = width, height, actual, equivalent
+    return width, height, *_focal_lengths(view.path)
+
+
+def _extract(names: list[str], lens: Lens, camera: int, database: Path) -> None:
+    """`camera` is the lens's number in the database, or -1 to add it."""
+    width, height, _, equivalent = lens
     reader = pycolmap.ImageReaderOptions(
-        camera_model="SIMPLE_RADIAL", mask_path=database.parent / "masks", existing_camera_id=lenses.get(lens, -1)
+        camera_model="SIMPLE_RADIAL", mask_path=database.parent / "masks", existing_camera_id=camera
     )
     if equivalent:
         reader.default_focal_length_factor = equivalent / FILM_DIAGONAL * np.hypot(width, height) / width
     sift = {"peak_threshold": FAINTEST, "max_num_features": FEATURES, "first_octave": -int(width < DOUBLED_BELOW)}
     options = pycolmap.FeatureExtractionOptions(sift=sift)
-    pycolmap.extract_features(database, database.parent / "images", [name], pycolmap.CameraMode.SINGLE, reader, options)
-    lenses.setdefault(lens, len(lenses) + 1)
+    images, mode = database.parent / "images", pycolmap.CameraMode.SINGLE
+    pycolmap.import_images(database, images, mode, names, reader)  # or they would be numbered as their threads finish
+    pycolmap.extract_features(database, images, names, mode, reader, options)
 
 
 def _focal_lengths(photo: Path) -> tuple[float, float]:

@@ -6,6 +6,7 @@ import tempfile
 import zlib  # noqa: F401  (if pycolmap is loaded first, zlib hangs and Numba aborts)
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..formats.errors import PanoLessError
 from ..formats.events import Event
 from ..formats.poses import MIN_VIEWS, upright
 from ..formats.sphere import nearest_point
+from ..trainer.compute.threads import each
 from .matching import is_turned, match_backdrop
 from .shots import Shot
 from .steps import Job
@@ -31,7 +33,7 @@ STILL = 2.0  # pixels; a backdrop that moves by less between all matched views w
 OUTLIER = 0.5  # pixels of reprojection error at which a feature's weight is halved
 DISTORTION_EVIDENCE = 0.95  # of the error without distortion; freeing it for less costs percents of focal length
 FIELDS_OF_VIEW = np.radians([3, 140])  # beyond these, a solved lens has diverged
-SCRATCH_MEGABYTES = 3  # for each view: over twice what its picture, features and matches usually take
+SCRATCH_MEGABYTES = 5  # for each view: over twice what its picture, features and matches usually take
 MAPPING = {  # a fraction of COLMAP's usual adjusting along the way, since the model is polished at the end
     "random_seed": 0,
     "extract_colors": False,
@@ -100,24 +102,24 @@ def _check_movement(database: Path) -> None:
 
 def _models(database: Path, count: int) -> list[pycolmap.Reconstruction]:
     """Those of the attempt that fits best, largest first."""
-    with pycolmap.Database.open(database) as opened:
-        lenses = opened.read_all_cameras()
     best: list[pycolmap.Reconstruction] = []
     for angle in OPENING_ANGLES:
-        best = max(best, *(_attempt(database, lenses, zoom, angle) for zoom in OPENING_ZOOMS), key=_support)
+        best = max(best, *each(partial(_attempt, database, angle), OPENING_ZOOMS), key=_support)
         if best and best[0].num_reg_images() >= ENOUGH * count:
             break
     return best
 
 
-def _attempt(database: Path, lenses: list[pycolmap.Camera], zoom: float, angle: float) -> list[pycolmap.Reconstruction]:
+def _attempt(original: Path, angle: float, zoom: float) -> list[pycolmap.Reconstruction]:
+    """On a copy of the database, so that attempts can run side by side."""
+    database = Path(shutil.copyfile(original, original.with_name(f"zoom {zoom}.db")))
     with pycolmap.Database.open(database) as opened:
-        for lens in map(copy.copy, lenses):
+        for lens in opened.read_all_cameras():
             lens.focal_length *= zoom
             opened.update_camera(lens)
     opening = {"init_min_tri_angle": angle, "init_min_num_inliers": FEWEST_POINTS}
     options = pycolmap.IncrementalPipelineOptions(MAPPING | {"mapper": opening})
-    found = pycolmap.incremental_mapping(database, database.parent / "images", database.parent / "models", options)
+    found = pycolmap.incremental_mapping(database, database.parent / "images", database.with_suffix(""), options)
     return sorted(filter(_is_sound, found.values()), key=lambda model: -model.num_reg_images())
 
 

@@ -29,5 +29,6 @@ def agreeing(outlines: dict[Shot, Outline]) -> list[Shot]:
 
 def _cone(shot: Shot, outline: Outline) -> tuple[np.ndarray, float]:
     """The axis and half-angle of the narrowest cone around an outline."""
-    centre, radius = cv2.minEnclosingCircle(np.concatenate(outline).astype(np.float32))
+    points = np.random.default_rng(0).permutation(np.concatenate(outline))  # in order, the search takes cubic time
+    centre, radius = cv2.minEnclosingCircle(points.astype(np.float32))
     return shot.camera.rays(np.array(centre)), radius / shot.camera.focal[0]

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from ..formats.errors import PanoLessError
+from ..trainer.compute.threads import lazily
 from .segmenter import SIDE, Candidate, Segmenter, overlap
 from .sources import Box
 from .views import View
@@ -32,11 +33,11 @@ def rough_masks(
     done = itertools.count(1)
     for stretch in (views[start:], views[:start][::-1]):
         last = subject
-        for view in stretch:
-            segmenter.show(view.picture(MASK_SIDE))
+        for view, picture in zip(stretch, lazily(lambda view: view.picture(MASK_SIDE), stretch), strict=True):
+            segmenter.show(picture)
             if found := _follow(segmenter, subject, last):
                 last = found
-                yield view, _closer(segmenter, view, found)
+                yield view, _closer(segmenter, picture, found)
             advance(next(done) / len(views))
 
 
@@ -81,16 +82,16 @@ def _follow(segmenter: Segmenter, subject: Candidate, last: Candidate) -> Candid
     return found if found and match(found) > RECOGNISED else None
 
 
-def _closer(segmenter: Segmenter, view: View, found: Candidate) -> np.ndarray:
+def _closer(segmenter: Segmenter, picture: np.ndarray, found: Candidate) -> np.ndarray:
     """The mask, drawn again from a crop if the object is small in the frame."""
-    width, height = view.size_within(MASK_SIDE)
+    height, width = picture.shape[:2]
     mask, window = found.mask(width, height), _grown(found.box, MARGIN).clip(0, 1)
     extent = window[2:] - window[:2]
     if 1 / np.sqrt(extent.prod()) < WORTH_A_CLOSER_LOOK:
         return mask
     left, top, right, bottom = (window * [width, height, width, height]).round().astype(int)
     part = np.s_[top:bottom, left:right]
-    segmenter.show(view.picture(MASK_SIDE)[part])
+    segmenter.show(picture[part])
     before = cv2.resize(mask[part].view(np.uint8), (SIDE // 4, SIDE // 4), interpolation=cv2.INTER_NEAREST) > 0
     box = (found.box - np.tile(window[:2], 2)) / np.tile(extent, 2)
     again = _best(segmenter, box[None], lambda c: c.confidence * overlap(c.region, before))

@@ -39,7 +39,7 @@ class View:
             return to_bytes(colour * (USUAL_LIGHT / max(_median(colour[::8, ::8]), 1e-12)))
         light = from_srgb(np.linspace(0, 1, np.iinfo(colour.dtype).max + 1))
         gain = np.clip(USUAL_LIGHT / max(_median(light[colour[::8, ::8]]), 1e-12), 1, MOST_GAIN)
-        return to_bytes(light * gain)[colour]
+        return to_bytes(light * gain).take(colour)
 
 
 def check_backdrop_moves(views: list[View]) -> None:

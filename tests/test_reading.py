@@ -159,7 +159,7 @@ def test_frames_may_each_have_their_own_size_and_cut_the_object(clean, tmp_path)
         pixels = whole.camera.project(found.camera.position + found.camera.rays()[rows, columns])[0]
         np.testing.assert_allclose(pixels % 1, 0.5, atol=1e-6)
         assert (whole.colour[tuple(pixels.astype(int).T[::-1])] == found.colour[rows, columns]).all()
-        assert found.is_cut and not whole.is_cut
+        assert found.mask[:, -1].any() and not whole.mask[:, -1].any()
     assert np.abs(place(frames)[0].centre).max() < 0.25
 
 

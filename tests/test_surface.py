@@ -11,6 +11,8 @@ from panoless.trainer import cubemap
 from panoless.trainer.align.poses import Poses
 from panoless.trainer.align.rows import NEARNESS, Rows, outline_rows, reflection_rows
 from panoless.trainer.align.skyline import PANEL, Skyline
+from panoless.trainer.capture import cut_out
+from panoless.trainer.hull import Cone
 from panoless.trainer.sight import look, pixel_centres, rig_of
 from panoless.trainer.surface.grid import Surface
 from panoless.trainer.walls import FAR
@@ -122,3 +124,12 @@ def test_a_step_moves_the_surface_but_makes_no_new_piece():
     moved = ELLIPSOID.moved(change, np.ones(change.shape, bool))
     inside = moved.coefficients < 0
     assert ndimage.label(inside)[1] == 1 and inside.sum() > (ELLIPSOID.coefficients < 0).sum()
+
+
+@pytest.mark.parametrize(("centre", "inside"), [(97, [True, False, False]), (128, [True, True, False])])
+def test_an_object_goes_on_beyond_the_photograph_only_as_far_as_it_is_wide_there(centre, inside):
+    rows, columns = np.indices((128, 128))
+    mask = np.uint8(255 * (np.hypot(rows - 64, columns - centre) < 32))
+    cone = Cone(cut_out("disc", CAMERA, mask[..., None], mask, np.inf))
+    points = CAMERA.position + 3 * CAMERA.rays(np.array([[131, 64], [158, 64], [140, 110.0]]))
+    assert (cone.distances(points) < 0).tolist() == inside

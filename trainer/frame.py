@@ -52,11 +52,6 @@ class Frame:
         """The exposure, as far as it bears on the pixels' rounding."""
         return float(self.exposure[1]) if np.isfinite(self.ceiling) else 1.0
 
-    @property
-    def is_cut(self) -> bool:
-        """Whether the object runs out of the photograph."""
-        return bool(max(self.mask[[0, -1]].max(), self.mask[:, [0, -1]].max()) > 127)
-
     def thinned(self, stride: int) -> "Frame":
         """Every so-manyth pixel. The insets keep their values."""
         colour, mask, insets = (

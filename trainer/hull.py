@@ -21,19 +21,19 @@ class Cone:
     def __init__(self, frame: Frame) -> None:
         inside = (frame.mask > 127).view(np.uint8)
         inwards, outwards = (cv2.distanceTransform(side, cv2.DIST_L2, cv2.DIST_MASK_5) for side in (inside, 1 - inside))
-        self.frame, self.to_outline = frame, outwards - inwards + inside - np.float32(0.5)  # pixels
+        self.camera, self.to_outline = frame.camera, outwards - inwards + inside - np.float32(0.5)  # pixels
+        self.overhang = int(max(*inside[[0, -1]].sum(1), *inside[:, [0, -1]].sum(0)))
 
     def distances(self, points: np.ndarray) -> np.ndarray:
         """From each of (N, 3) points, negative inside."""
-        frame, camera = self.frame, self.frame.camera
+        camera = self.camera
         pixels, depths = camera.project(points)
         nearest = pixels.clip(0.5, [camera.width - 0.5, camera.height - 0.5])
         found = ndimage.map_coordinates(self.to_outline, nearest.T[::-1] - 0.5, order=1, mode="nearest")
-        found = (found + np.hypot(*(pixels - nearest).T)) * depths / camera.focal[0]
-        if frame.is_cut:  # what lies beyond the photograph may be object
-            whole = frame.whole_camera.project(points)[0]
-            found[((whole < 0) | (whole > frame.window[2:])).any(1)] = -REACH
-        return np.where(depths > 0, found, REACH).astype(np.float32)
+        beyond = np.hypot(*(pixels - nearest).T)
+        # Where the object runs out of the photograph, it may go on for as far as it is wide there.
+        found = np.where(beyond > 0, np.maximum(found, 0) + beyond - self.overhang * (found < 0), found)
+        return np.where(depths > 0, found * depths / camera.focal[0], REACH).astype(np.float32)
 
 
 def carve(frames: list[Frame], cells_across: float) -> Surface:

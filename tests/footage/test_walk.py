@@ -1,7 +1,7 @@
 """A walk past a mirror ellipsoid in a room, against its true cameras, outline and surroundings."""
 
 import shutil
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from unittest import mock
 
@@ -22,24 +22,9 @@ from panoless.trainer.settings import Settings
 from PIL import Image
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
+from walks import Walk
 
 CLOCKWISE = [0, 1 << 16, 0, -1 << 16, 0, 0, 0, 0, 1 << 30]  # the display matrix of a phone that is held upright
-GRAIN = np.random.default_rng(2).normal(size=(96, 96, 96)).astype(np.float32)
-
-
-@dataclass(frozen=True)
-class Walk(analytic.Scene):
-    def world(self, directions):
-        """With a mottle on the wall behind the object, in which features can be found."""
-        light, behind = super().world(directions), directions[..., 0] < -0.7
-        light[behind] *= np.exp(0.5 * ndimage.map_coordinates(GRAIN, 47 * (directions[behind].T + 1), order=1))[:, None]
-        return light
-
-    def poses(self):
-        turns = np.linspace(-self.span, self.span, self.views)
-        return [analytic.pose(turn, 12 + 7 * np.sin(turn / 8), 4.6 + 0.3 * np.cos(turn / 5)) for turn in turns]
-
-
 WALK = Walk(views=10, size=288, span=32, room=6, backdrop="world", tint=(0.6, 0.6, 0.6))
 FOCAL = WALK.size / 2 / np.tan(analytic.ANGLE / 2)
 

@@ -1,7 +1,7 @@
 """Running kernels on every core. Results never depend on which thread ran first."""
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -38,6 +38,13 @@ def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         if not helper.cancel():
             helper.result()
     return results
+
+
+def lazily(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    """`each`, a few items at a time, for a stream that is long or whose progress is shown."""
+    items = iter(items)
+    while batch := list(itertools.islice(items, THREADS)):
+        yield from each(function, batch)
 
 
 def together(*jobs: Callable[[], Any]) -> list[Any]:
