@@ -24,6 +24,7 @@ from panoless.trainer.render import render
 SCENE = f"--hdri {SCENES / 'hdri/interior.exr'} --hdri-rotation 130 --path cross --span 60"
 SAMPLES = 4  # of the captures, whose noise costs no time
 CYCLES_VIEWS = 10  # of the 100, spread evenly, from which Cycles' time for all is taken
+PAIRS = 3  # of runs on one core and on all, since a shared machine's pace drifts
 RESULT = WORK / "result"
 
 
@@ -107,8 +108,9 @@ def main() -> None:
     other_commands("20 x 200", small)
     fewer = solve("standard, 100 x 253", tenth)
     solve("draft, 100 x 800", usual, "--preset=draft")
-    alone = solve("standard, 100 x 800, one core", usual, NUMBA_NUM_THREADS="1", OMP_NUM_THREADS="1")
-    both = solve("standard, 100 x 800", usual)
+    one_core = partial(solve, "standard, 100 x 800, one core", usual, NUMBA_NUM_THREADS="1", OMP_NUM_THREADS="1")
+    pairs = np.array([(one_core().seconds, solve("standard, 100 x 800", usual).seconds) for _ in range(PAIRS)])
+    seconds, gains = np.median(pairs[:, 1]), np.sort(pairs[:, 0] / pairs[:, 1])
     other_commands("100 x 800", usual)
     solve("draft, 350 x 1200, PNG", large[".png"], "--preset=draft")
     peak = max(solve(f"standard, 350 x 1200, {s[1:].upper()}", folder).gigabytes for s, folder in large.items())
@@ -117,10 +119,10 @@ def main() -> None:
         recipe = replace(load_recipe("vase", hdri=str(SCENES / "hdri/interior.exr")), path="cross", span=(60, 60))
         recipe = replace(recipe, hdri_rotation=130, samples=16, train_views=CYCLES_VIEWS, test_views=0)
         rendering = bare_render(recipe, "cpu")[0] * 100 / CYCLES_VIEWS
-    print(f"share of Cycles' {rendering:.0f} s at 100 x 800: {both.seconds / rendering:.3f} (goal: at most 0.25)")
-    print(f"time for ten times the pixels: {both.seconds / fewer.seconds:.2f} times (goal: at most 5)")
+    print(f"share of Cycles' {rendering:.0f} s at 100 x 800: {seconds / rendering:.3f} (goal: at most 0.25)")
+    print(f"time for ten times the pixels: {seconds / fewer.seconds:.2f} times (goal: at most 5)")
     print(f"memory at 350 x 1200: {peak:.2f} GB (goal: under 4)")
-    print(f"all cores over one: {alone.seconds / both.seconds:.2f} (goal for two: at least 1.6)")
+    print(f"all cores over one: {np.median(gains):.2f}, the median of {gains.round(2)} (goal for two: at least 1.6)")
 
 
 if __name__ == "__main__":

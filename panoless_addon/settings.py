@@ -162,7 +162,7 @@ class SceneSettings(bpy.types.PropertyGroup):
         description="The share of light that the reflector returns head-on",
         subtype="COLOR",
         default=(1, 1, 1),
-        min=0,
+        min=0.01,
         max=1,
         options=set(),
     )

@@ -113,6 +113,10 @@ def test_the_skyline_solves_like_a_dense_matrix():
     matrix, entries = lower + np.tril(lower, -1).T + 40 * np.eye(len(nodes)), np.zeros(skyline.size, np.float32)
     rows, columns = np.nonzero(np.tril(matrix))
     entries[skyline.column_offsets[columns] + PANEL * rows] = matrix[rows, columns]
+    indefinite = entries.copy()
+    indefinite[skyline.column_offsets[PANEL] + PANEL * PANEL] = -1
+    with pytest.raises(np.linalg.LinAlgError):  # and no thread is left waiting for that panel
+        skyline.factorise(indefinite, 0)
     factor, right = skyline.factorise(entries, 0), normalised(rng.normal(size=(len(nodes), 3)))
     assert len(factor.panels) > 3 and skyline.size < 0.6 * matrix.size
     np.testing.assert_allclose(factor.backward(factor.forward(right)), np.linalg.solve(matrix, right), atol=1e-6)

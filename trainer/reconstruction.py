@@ -1,5 +1,9 @@
 """A capture on disk to a result on disk."""
 
+import importlib
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -23,6 +27,7 @@ if TYPE_CHECKING:
 
 SHARES = {"read": 1.0, "start": 2, "align": 10, "splat": 5, "fuse": 7, "write": 1.5}  # usual parts of the time
 PAPER_SHARES = {"read": 1.0, "splat": 500, "write": 1}
+SHORT_READ = 0.3  # seconds
 
 
 def reconstruct(
@@ -39,12 +44,12 @@ def reconstruct(
     paper = settings.preset == "paper"
     progress = Progress(PAPER_SHARES if paper else SHARES, listener, preview)
     check_replaceable(output, "result")
-    with progress.stage("read"):
-        pixels = np.inf if paper else KEPT_PIXELS
-        loaded = load_capture(capture, settings.colour_space, settings.up or USUAL, listener, pixels)
-        placement, frames = place(loaded.frames, capture)
-        _mention_skipped(loaded, progress)
-    with importing():  # only now, so that a bad frame is named without waiting for torch
+    with importing():
+        with progress.stage("read"), _torch_loading():
+            pixels = np.inf if paper else KEPT_PIXELS
+            loaded = load_capture(capture, settings.colour_space, settings.up or USUAL, listener, pixels)
+            placement, frames = place(loaded.frames, capture)
+            _mention_skipped(loaded, progress)
         from . import stages
         from .assembly import assemble
         from .device import choose_device
@@ -66,6 +71,18 @@ def reconstruct(
         if paper:
             checkpoint.remove()
     return result
+
+
+@contextmanager
+def _torch_loading() -> Iterator[None]:
+    """Torch takes a second of one core to load. A long read overlaps that, and a short one that fails is spared it."""
+    timer = threading.Timer(SHORT_READ, importlib.import_module, ["torch"])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+    timer.join()
 
 
 def _mention_skipped(capture: Capture, progress: Progress) -> None:

@@ -4,8 +4,8 @@ LAPACK's banded routines pay for the widest column throughout, and solve one rig
 matrix is cut into panels of columns, each as tall as it needs to be, and all the work is matrix products.
 """
 
+import threading
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import ndimage
@@ -16,7 +16,6 @@ from scipy.spatial import KDTree
 from ..compute.threads import each
 
 PANEL = 96  # columns
-SHARED_ROWS = 500  # of a panel: enough work to hand to another thread
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Skyline:
         nodes = np.argwhere(free)
         boxes, box = np.unique(np.ravel_multi_index(list(nodes.T // 3), free.shape), return_inverse=True)
         tree = KDTree(np.stack(np.unravel_index(boxes, free.shape), 1))
-        touching = tree.sparse_distance_matrix(tree, 1, np.inf).tocsr()
+        touching = tree.sparse_distance_matrix(tree, 1, np.inf, output_type="coo_matrix").tocsr()
         along_graph = np.argsort(reverse_cuthill_mckee(touching, symmetric_mode=True))[box]
         options = (cls._numbered(nodes[np.argsort(key, kind="stable")], free.shape) for key in (*nodes.T, along_graph))
         return min(options, key=lambda option: np.sum(option.heights**2))
@@ -66,24 +65,30 @@ class Skyline:
         entries[diagonal] *= 1 + rounding
         entries[diagonal[self.count :]] = 1
         panels = np.split(entries.reshape(-1, PANEL), np.cumsum(self.heights)[:-1])
-        for index, panel in enumerate(panels):
-            factor, failed = lapack.spotrf(panel[:PANEL], lower=True)
-            if failed:
-                raise np.linalg.LinAlgError("not positive definite")
-            panel[:PANEL] = lapack.strtri(factor, lower=True)[0]
-            each(partial(_divide, panel[:PANEL]), np.array_split(panel[PANEL:], 1 + len(panel) // SHARED_ROWS))
-            below = (panel[top:] for top in range(PANEL, len(panel), PANEL))
-            each(_eliminate, zip(panels[index + 1 :], below, strict=False))
+        finished = [threading.Event() for _ in panels]
+
+        def factor_panel(index: int) -> None:
+            """Most earlier panels are long finished, so threads seldom wait for one another."""
+            try:
+                panel = panels[index]
+                for earlier in range(np.searchsorted(self.ends, PANEL * index, "right"), index):
+                    finished[earlier].wait()
+                    rows = panels[earlier][PANEL * (index - earlier) :]
+                    panel[: len(rows)] -= rows @ rows[:PANEL].T
+                factor, failed = lapack.spotrf(panel[:PANEL], lower=True)
+                if failed:
+                    raise np.linalg.LinAlgError("not positive definite")
+                panel[:PANEL] = lapack.strtri(factor, lower=True)[0]
+                panel[PANEL:] = panel[PANEL:] @ panel[:PANEL].T
+            finally:
+                finished[index].set()
+
+        try:
+            each(factor_panel, range(len(panels)))
+        finally:  # a run that is cancelled leaves no thread waiting
+            for event in finished:
+                event.set()
         return Factor(panels)
-
-
-def _divide(inverse: np.ndarray, rows: np.ndarray) -> None:
-    rows[:] = rows @ inverse.T
-
-
-def _eliminate(pair: tuple[np.ndarray, np.ndarray]) -> None:
-    later, rows = pair
-    later[: len(rows)] -= rows @ rows[:PANEL].T
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Running kernels on every core. Results never depend on which thread ran first."""
 
 import itertools
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -19,17 +20,17 @@ _pool = ThreadPoolExecutor(THREADS)
 
 
 def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`map` in parallel. The caller works too, so calls may nest."""
+    """`map` in parallel. The caller works too, so calls may nest. Items start in order, and none after a failure."""
     jobs = list(items)
     results: list[Any] = [None] * len(jobs)
-    tickets = itertools.count()
+    tickets, failed = itertools.count(), threading.Event()
 
     def work() -> None:
         try:
-            while (index := next(tickets)) < len(jobs):
+            while not failed.is_set() and (index := next(tickets)) < len(jobs):
                 results[index] = function(jobs[index])
         except BaseException:
-            jobs.clear()
+            failed.set()
             raise
 
     helpers = [_pool.submit(work) for _ in range(min(THREADS, len(jobs)) - 1)]
