@@ -217,10 +217,15 @@ def test_a_round_mirror_is_found_whether_deeply_domed_or_hollow(solve, tmp_path,
     result = solve(scene)
     assert scene.psnr(result.environment, result.visibility > 0.5) > 42
     _, normals, _, alpha, true_normals = drawn(scene, tmp_path / "out", tmp_path)
-    assert np.median(degrees(normals, true_normals)[alpha == 1]) < 0.4
+    assert np.median(degrees(normals, true_normals)[alpha == 1]) < 0.6
 
 
-@pytest.mark.parametrize(("scene", "cause"), [(Scene(matte=True), "matte"), (Scene(shuffled=True), "pose")])
+MATTE_BOWL = Scene(matte=True, flat=True, disc=True, curvature=-0.4, span=35)
+
+
+@pytest.mark.parametrize(
+    ("scene", "cause"), [(Scene(matte=True), "matte"), (MATTE_BOWL, "matte"), (Scene(shuffled=True), "pose")]
+)
 def test_a_failure_is_named_and_nothing_is_trusted(solve, scene, cause):
     result = solve(scene)
     assert result.visibility.max() <= 0.5

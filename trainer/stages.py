@@ -69,8 +69,8 @@ def ours(frames: list[Frame], settings: Settings, device: str, progress: Progres
         poses = Poses.as_listed([frame.camera for frame in frames])
         estimate = schedule.start(frames, poses, Material.named(settings.reflectance), preset.align, rng)
     with progress.stage("align"):
-        if not _verdict(frames, estimate, rng).is_matte:  # Align would bend the cameras until shading passed for a map
-            estimate = schedule.align(frames, estimate, preset.align, rng, progress.advance)
+        looks_matte = _verdict(frames, estimate, rng).is_matte
+        estimate = schedule.align(frames, estimate, looks_matte, preset.align, rng, progress.advance)
         verdict, rim = _verdict(frames, estimate, rng), RIM * estimate.mask_error
         surface, walls, frames = schedule.outcome(frames, estimate)
         backdrop, material = view_backdrop(frames, walls) if verdict.belief else None, estimate.material

@@ -16,7 +16,7 @@ from ..surface.grid import Surface
 from .agreement import Tone, compare, map_eliminator
 from .exposure import exposure_step
 from .nearness import Nearness, wall_jacobian
-from .observations import Outline, Samples
+from .observations import Outline, Samples, clean_samples
 from .poses import FIRST_DOUBT, LEAST_SHARED_DOUBT, Poses
 from .products import camera_blocks
 from .rows import NEARNESS, Rows, anchor_rows, outline_rows, pin_rows, reflection_rows
@@ -54,6 +54,9 @@ class Estimate:
 
     def exposures(self, frames: list[Frame]) -> np.ndarray:
         return (np.array([frame.exposure for frame in frames]) * np.exp(self.drift)).astype(np.float32)
+
+    def clean(self, frames: list[Frame], samples: Samples) -> tuple[Samples, np.ndarray]:
+        return clean_samples(frames, samples, self.exposures(frames), 2 * self.mask_error)
 
     def sight(self, samples: Samples) -> Sight:
         return look(self.surface, self.poses.rig, samples.views, samples.pixels, walls=self.nearness.atlas)

@@ -41,15 +41,13 @@ class Plate:
             np.square(local).sum(-1) - np.mean(self.radii**2)
         )
 
+    def places(self, origins: np.ndarray, rays: np.ndarray, curvature: float) -> np.ndarray:
+        """Where on the face each ray lands, as a direction from behind the plate."""
+        return self._landings(origins, rays, curvature)[0] * [1, 1, 0] + [0, 0, 1]
+
     def reflections(self, origins: np.ndarray, rays: np.ndarray, curvature: float) -> np.ndarray:
-        points, rays = self.local(origins), rays @ self.axes
-        points -= rays * (points[:, 2:] / rays[:, 2:])
-        upright = np.array([0, 0, np.sqrt(1 - curvature**2 * np.mean(self.radii**2))])
-        for _ in range(3):
-            slope = ((upright + curvature * points) * rays).sum(1).clip(max=-0.1)
-            points -= rays * (self.face(points, curvature) / slope)[:, None]
-        normals = unit(upright + curvature * points)
-        return (rays - 2 * (rays * normals).sum(1, keepdims=True) * normals) @ self.axes.T
+        normals = self._landings(origins, rays, curvature)[1] @ self.axes.T
+        return rays - 2 * (rays * normals).sum(1, keepdims=True) * normals
 
     def best_curvature(self, misfit: Callable[[float], float]) -> tuple[float, float]:
         """The curvature with the least misfit, and that misfit."""
@@ -87,6 +85,16 @@ class Plate:
     def rim_doubt(self, face: Surface) -> float:
         """How far the face may stray from the rim, which alone holds its tilt. Only a circle lies flat on a sphere."""
         return RIM_DOUBT + RIM_DOUBT_PER_SAG * abs(self._sag(face)) + RIM_DOUBT_PER_DROOP * self._droop(face).std()
+
+    def _landings(self, origins: np.ndarray, rays: np.ndarray, curvature: float) -> tuple[np.ndarray, np.ndarray]:
+        """Local points on the face, and its normals there."""
+        points, rays = self.local(origins), rays @ self.axes
+        points -= rays * (points[:, 2:] / rays[:, 2:])
+        upright = np.array([0, 0, np.sqrt(1 - curvature**2 * np.mean(self.radii**2))])
+        for _ in range(3):
+            slope = ((upright + curvature * points) * rays).sum(1).clip(max=-0.1)
+            points -= rays * (self.face(points, curvature) / slope)[:, None]
+        return points, unit(upright + curvature * points)
 
     def _sag(self, face: Surface) -> float:
         return float(-face.evaluate(self.centre[None])[0][0])

@@ -5,17 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..frame import Frame, pixel_span
+from ..frame import Frame
 from ..hull import carve
 from ..material import Material, measure_material
 from ..surface.grid import Surface
-from .agreement import disagreement
 from .iteration import Estimate, Task, fit_outline, iterate
-from .observations import Outline, Samples, clean_samples, draw_outline, draw_samples, rays_of
-from .plate import Plate
+from .observations import Outline, Samples, draw_outline, draw_samples
+from .plate_start import PlateStart, better_plate
 from .poses import Poses
 from .refinement import is_too_coarse, lands_in, refined_region
-from .rim import find_plate
 from .rows import Rows
 
 CELLS_ACROSS = 14  # of the first grid: few enough to solve quickly, and to carry a narrow arc's guess a long way
@@ -25,9 +23,6 @@ RELAXED = np.radians(0.5)  # the start is done once a step turns the typical nor
 CONVERGED = 0.03  # texels; so is a level
 ZOOM_FROM = 16  # the map's size at which reflections can tell the focal length; outlines alone get it wrong
 FACE_BEND = 0.005  # as `smoothness.BEND`; made mirrors are very nearly planes or spheres
-PLATE_MARGIN = 0.8  # over a narrow arc anything has a rim, so a plate must be clearly better
-TIE = 0.03  # in misfit; a sharp rim decides one, since a body with a bent lens can reflect just like a dome
-FRAMING = 0.35  # share of the way from the outline to the middle that may be a mirror's frame
 MATERIAL_SAMPLES = 80_000
 FINE_ITERATIONS = 3  # at most, for a level on finer cells, where each takes four times as long
 POOL = 4  # times as many pixels as a level uses are drawn, so that a small region has enough
@@ -89,19 +84,22 @@ class _Run:
 def align(
     frames: list[Frame],
     first: Estimate,
+    looks_matte: bool,
     effort: Effort,
     rng: np.random.Generator,
     advance: Callable[[float, np.ndarray | None], None],
 ) -> Estimate:
-    """Make the views agree about a blurred map; then about a sharp one, from whichever start agrees better."""
+    """Make the views agree about a blurred map; then about a sharp one, from whichever start agrees better.
+
+    A body that `looks_matte` is left alone, or the cameras would bend until its shading passed for a map."""
     pool = draw_samples(frames, effort.sharp[-1][1] * (POOL if effort.refines else 1), rng)
     outline = draw_outline(frames, OUTLINE_POINTS, rng)
     run = _Run(frames, effort, pool, rng.random(len(pool)) * len(pool), outline, advance)
     some = run.samples(MATERIAL_SAMPLES)
-    estimate = run.through(effort.blurred, Task(frames, outline), first, effort.iterations)
-    plate = _better_plate(frames, outline, some, first, estimate)
-    estimate = _sharpen_plate(run, *plate) if plate else _sharpen_body(run, estimate, rng)
-    return _with_material(frames, some, estimate)
+    estimate = None if looks_matte else run.through(effort.blurred, Task(frames, outline), first, effort.iterations)
+    if plate := better_plate(frames, outline, some, first, estimate):
+        return _with_material(frames, some, _sharpen_plate(run, plate))
+    return _with_material(frames, some, _sharpen_body(run, estimate, rng)) if estimate else first
 
 
 def _sharpen_body(run: _Run, estimate: Estimate, rng: np.random.Generator) -> Estimate:
@@ -123,51 +121,21 @@ def _sharpen_body(run: _Run, estimate: Estimate, rng: np.random.Generator) -> Es
     return run.through(levels, task, replace(estimate, surface=surface), FINE_ITERATIONS, inside)
 
 
-def _sharpen_plate(run: _Run, plate: Plate, estimate: Estimate) -> Estimate:
+def _sharpen_plate(run: _Run, found: PlateStart) -> Estimate:
     """The open face, pinned to the rim. The edge is not fitted to the outlines, which would only round it off."""
-    size, count = run.effort.sharp[-1]
+    (size, count), plate, estimate = run.effort.sharp[-1], found.plate, found.estimate
     pins, doubt = plate.rim_points(), plate.rim_doubt(estimate.surface)
     task = Task(run.frames, None, pins=pins, pin_doubt=doubt, bend=FACE_BEND, doubts_hollows=False)
-    estimate = run.through(tuple((size * factor, count) for factor in (1, 2, 4)), task, estimate, FINE_ITERATIONS)
+    if not found.is_matte:
+        estimate = run.through(tuple((size * factor, count) for factor in (1, 2, 4)), task, estimate, FINE_ITERATIONS)
     surface, rows = plate.closed(estimate.surface), Rows.blank(len(run.outline.views))
     mask_error = fit_outline(run.outline, surface, estimate.poses.rig, rows)
     return replace(estimate, surface=surface, mask_error=mask_error)
 
 
-def _clean(frames: list[Frame], samples: Samples, estimate: Estimate) -> tuple[Samples, np.ndarray]:
-    return clean_samples(frames, samples, estimate.exposures(frames), 2 * estimate.mask_error)
-
-
 def _with_material(frames: list[Frame], samples: Samples, estimate: Estimate) -> Estimate:
-    samples, colours = _clean(frames, samples, estimate)
+    samples, colours = estimate.clean(frames, samples)
     return replace(estimate, material=measure_material(estimate.material, colours, estimate.sight(samples)))
-
-
-def _better_plate(
-    frames: list[Frame], outline: Outline, samples: Samples, start: Estimate, rival: Estimate
-) -> tuple[Plate, Estimate] | None:
-    """A plate and its open face, if the outlines allow one and its reflections agree better than the `rival`'s."""
-    options = [Poses.as_listed(start.poses.listed)] + [start.poses] * (not start.poses.is_held)
-    noise = start.mask_error * pixel_span(frames)
-    plates = [(plate, poses) for poses in options if (plate := find_plate(*rays_of(outline, poses.cameras()), noise))]
-    if not plates:
-        return None
-    deepest = np.array([frame.insets.max() for frame in frames])
-    samples, colours = _clean(frames, samples[np.flatnonzero(samples.insets > FRAMING * deepest[samples.views])], start)
-    if len(samples) < 1000:
-        return None
-    plate, poses = min(plates, key=lambda pair: pair[0].miss)  # the hull may have bent poses that were right
-    cameras = poses.cameras()
-    values, (origins, rays) = np.log(colours.sum(1) + np.median(colours) + 1e-12), rays_of(samples, cameras)
-    curvature, misfit = plate.best_curvature(
-        lambda k: disagreement(plate.reflections(origins, rays, k), values, samples.views)
-    )
-    sight = rival.sight(samples)
-    hits = np.flatnonzero(sight.distance > 0)
-    other = disagreement(sight.reflected[hits], values[hits], samples.views[hits])
-    if misfit >= (other + TIE if plate.is_sharp else PLATE_MARGIN * other):
-        return None
-    return plate, replace(start, surface=plate.open_face(curvature), poses=poses)
 
 
 def outcome(frames: list[Frame], estimate: Estimate) -> tuple[Surface, np.ndarray, list[Frame]]:
