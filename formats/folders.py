@@ -22,21 +22,26 @@ ATTEMPTS = 20  # to take a name that other runs want too
 
 def check_replaceable(target: Path, kind: str) -> None:
     """Raise unless `target` is absent, empty, or an earlier output of this `kind` that nobody has changed."""
-    nearest = next(path for path in (target, *target.absolute().parents) if path.exists())
-    if not nearest.is_dir():
-        raise PanoLessError(f"{nearest} is a file; the output must be a folder.")
-    if not os.access(nearest, os.W_OK):
-        raise PanoLessError(f"Cannot write to {nearest}; choose another output folder.")
     if target.resolve() == Path.cwd():
         raise PanoLessError("The output cannot be the current folder; name a folder inside it.")
     _put_back(target.resolve())
     for attempt in range(1, ATTEMPTS + 1):
         before = _identity(target)
         try:
+            _check_writable(target)
             return _check_unchanged(target, kind)
         except (PanoLessError, OSError):
-            if attempt == ATTEMPTS or _identity(target) == before:  # or else another run replaced it meanwhile
+            is_settled = _identity(target) == before and (before or attempt > 2)  # or another run is replacing it
+            if is_settled or attempt == ATTEMPTS:
                 raise
+
+
+def _check_writable(target: Path) -> None:
+    nearest = next(path for path in (target, *target.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise PanoLessError(f"{nearest} is a file; the output must be a folder.")
+    if not os.access(nearest, os.W_OK):
+        raise PanoLessError(f"Cannot write to {nearest}; choose another output folder.")
 
 
 def _check_unchanged(target: Path, kind: str) -> None:
