@@ -36,10 +36,8 @@ def time_operators(result: str) -> None:
     import bpy
 
     for name in ("import_result", "add_sun", "remove_sun", "add_check_balls", "import_reflector", *STARTING):
-        start = time.perf_counter()
-        assert getattr(bpy.ops.panoless, name)(**{"directory": result} if name == "import_result" else {}) == {
-            "FINISHED"
-        }
+        options, start = {"directory": result} if name == "import_result" else {}, time.perf_counter()
+        assert getattr(bpy.ops.panoless, name)(**options) == {"FINISHED"}
         print(f"{name}: {1000 * (time.perf_counter() - start):.0f} ms")
         module("panoless_addon.running").forget()
 
