@@ -57,10 +57,10 @@ def match_backdrop(
     each(lambda index: _write_backdrop(views[index], masks(index), scratch, name_of(index)), range(len(views)))
     pycolmap.Database.open(database).close()
     done = 0
-    for lens, indices in lenses.items():
+    for camera, (lens, indices) in enumerate(lenses.items(), 1):
         for first in range(0, len(indices), BATCH):
             batch = indices[first : first + BATCH]
-            _extract(list(map(name_of, batch)), lens, list(lenses).index(lens) + 1 if first else -1, database)
+            _extract(list(map(name_of, batch)), lens, camera if first else -1, database)
             advance(0.6 * (done := done + len(batch)) / len(views))
     pairing = pycolmap.ImportedPairingOptions(match_list_path=scratch / "pairs.txt")
     pairing.match_list_path.write_text("".join(f"{name_of(a)} {name_of(b)}\n" for a, b in _pairs(database)))

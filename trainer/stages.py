@@ -7,7 +7,6 @@ import numpy as np
 from ..formats.errors import PanoLessError
 from .align import schedule
 from .align.iteration import Estimate
-from .align.poses import Poses
 from .backdrop.tint import match_backdrop
 from .backdrop.view import DirectView, completed, view_backdrop
 from .capture import KEPT_PIXELS
@@ -66,8 +65,7 @@ def ours(frames: list[Frame], settings: Settings, device: str, progress: Progres
     preset, rng = PRESETS[settings.preset], np.random.default_rng(settings.seed)
 
     with progress.stage("start"):
-        poses = Poses.as_listed([frame.camera for frame in frames])
-        estimate = schedule.start(frames, poses, Material.named(settings.reflectance), preset.align, rng)
+        estimate = schedule.start(frames, Material.named(settings.reflectance), preset.align, rng)
     with progress.stage("align"):
         looks_matte = _verdict(frames, estimate, rng).is_matte
         estimate = schedule.align(frames, estimate, looks_matte, preset.align, rng, progress.advance)

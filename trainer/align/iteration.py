@@ -30,9 +30,7 @@ INDEPENDENT_ERRORS = 24  # along one outline, however many points are drawn from
 OUTLINE_OUTLIER = 3.0  # deviations at which an outline point's weight is halved
 ANCHOR_DOUBT = 0.1  # how far the spline's gradient may be from length 1, in one cell
 STEP_DOUBT = 0.7  # cells; damps the coefficients that nothing else holds
-OUTLINE_STEP_DOUBT = (
-    10.0  # without reflections; more damping would outweigh the prior, and keep the hull's pointed front
-)
+OUTLINE_STEP_DOUBT = 10.0  # without reflections; more damping would keep the hull's pointed front
 LONGEST_STEP = 0.8  # cells
 MISPLACED_OUTLINES = 0.6  # share of the residuals; six parameters explain about a quarter of a rough mask's
 MISPLACED_REFLECTIONS = 0.1
@@ -103,9 +101,8 @@ def _prior(task: Task, surface: Surface, near: np.ndarray, free: np.ndarray) -> 
     skyline = Skyline.narrowest(free)
     bending, bent = shape_prior(surface, near, skyline.unknown, task.bend, task.doubts_hollows)
     damping = ((STEP_DOUBT if task.samples else OUTLINE_STEP_DOUBT) * surface.cell) ** -2
-    return Prior(
-        skyline, bending.T.tocsr() @ bending + damping * scipy.sparse.eye_array(skyline.count), bending.T @ bent
-    )
+    stiffness = bending.T.tocsr() @ bending + damping * scipy.sparse.eye_array(skyline.count)
+    return Prior(skyline, stiffness, bending.T @ bent)
 
 
 def _linearised(task: Task, estimate: Estimate, anchors: np.ndarray) -> tuple[Estimate, Evidence]:

@@ -46,8 +46,9 @@ def _converge(task: Task, estimate: Estimate, iterations: int, enough: float) ->
     return estimate
 
 
-def start(frames: list[Frame], poses: Poses, material: Material, effort: Effort, rng: np.random.Generator) -> Estimate:
+def start(frames: list[Frame], material: Material, effort: Effort, rng: np.random.Generator) -> Estimate:
     """The smoothest surface that touches every outline, from the visual hull, and a first look at the material."""
+    poses = Poses.as_listed([frame.camera for frame in frames])
     estimate = Estimate(carve(frames, CELLS_ACROSS), poses, np.zeros((len(frames), 3)), material)
     task = Task(frames, draw_outline(frames, OUTLINE_POINTS, rng))
     estimate = _converge(replace(task, moves_cameras=False), estimate, SETTLING, 0)
@@ -124,9 +125,9 @@ def _sharpen_body(run: _Run, estimate: Estimate, rng: np.random.Generator) -> Es
 def _sharpen_plate(run: _Run, found: PlateStart) -> Estimate:
     """The open face, pinned to the rim. The edge is not fitted to the outlines, which would only round it off."""
     (size, count), plate, estimate = run.effort.sharp[-1], found.plate, found.estimate
-    pins, doubt = plate.rim_points(), plate.rim_doubt(estimate.surface)
-    task = Task(run.frames, None, pins=pins, pin_doubt=doubt, bend=FACE_BEND, doubts_hollows=False)
     if not found.is_matte:
+        pins, doubt = plate.rim_points(), plate.rim_doubt(estimate.surface)
+        task = Task(run.frames, None, pins=pins, pin_doubt=doubt, bend=FACE_BEND, doubts_hollows=False)
         estimate = run.through(tuple((size * factor, count) for factor in (1, 2, 4)), task, estimate, FINE_ITERATIONS)
     surface, rows = plate.closed(estimate.surface), Rows.blank(len(run.outline.views))
     mask_error = fit_outline(run.outline, surface, estimate.poses.rig, rows)
