@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
+UV := .venv-uv/bin/uv
 
 .PHONY: setup test test-trainer test-evaluation test-files lint test-gpu bench bench-gpu bench-raster
 
 setup: .venv/ready
 
-.venv/ready: pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable ".[dev]"
+# Any Python will do to install uv. It starts outside the checkout, where pyenv does not insist on .python-version.
+$(UV):
+	cd / && $(PYTHON) -m venv --clear "$(CURDIR)/.venv-uv"
+	.venv-uv/bin/pip install --quiet --only-binary :all: "uv>=0.14"
+
+# uv finds or fetches the Python that .python-version names.
+.venv/ready: pyproject.toml .python-version | $(UV)
+	$(UV) venv --quiet --clear .venv
+	$(UV) pip install --quiet --python .venv --only-binary :all: --editable ".[dev]"
 	touch $@
 
 # mypy finds a package by its folder's name, and a checkout may be called anything.

@@ -13,7 +13,7 @@ from .protocol import BACKGROUNDS, DEFAULT_MAP_HEIGHT, Protocol
 T = TypeVar("T")
 
 
-def chosen(kind: type[T], arguments: argparse.Namespace) -> T:
+def chosen[T](kind: type[T], arguments: argparse.Namespace) -> T:
     """A dataclass from the arguments of the same names; one that was not given keeps its field's default."""
     values: dict[str, Any] = {one.name: getattr(arguments, one.name, None) for one in fields(kind)}  # type: ignore[arg-type]
     return kind(**{name: tuple(v) if isinstance(v, list) else v for name, v in values.items() if v is not None})

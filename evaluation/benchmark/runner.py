@@ -24,7 +24,7 @@ class Failure:
     cause: str
 
     @classmethod
-    def of(cls, error: Exception) -> "Failure":
+    def of(cls, error: Exception) -> Failure:
         words = " ".join(str(error).split())
         return cls(words if isinstance(error, PanoLessError) else f"{type(error).__name__}: {words}")
 
