@@ -17,6 +17,7 @@ from .formats.events import Event, Listener
 from .formats.extras import importing
 from .formats.lifeline import exit_with_stdin
 from .formats.materials import MATERIALS
+from .formats.places import written
 from .trainer.settings import ABLATIONS, DEVICES, FILLS, PRESETS, Settings
 
 Command = Callable[[argparse.Namespace, Listener], object]
@@ -33,14 +34,14 @@ def _reconstruct(arguments: argparse.Namespace, listener: Listener) -> None:
     box = arguments.box and tuple(arguments.box)
     result = reconstruct(arguments.source, arguments.output, settings, listener, arguments.preview, box, arguments.work)
     listener(Event("note", f"{result.report['coverage']:.0%} of the sphere was seen well enough to trust."))
-    listener(Event("done", str(arguments.output)))
+    listener(written(arguments.output))
 
 
 def _frames(arguments: argparse.Namespace, listener: Listener) -> None:
     from .footage.export import write_frames
 
     write_frames(arguments.source, arguments.output, arguments.numbers, arguments.as_coded, listener)
-    listener(Event("done", str(arguments.output)))
+    listener(written(arguments.output))
 
 
 def _render(arguments: argparse.Namespace, listener: Listener) -> None:
@@ -53,7 +54,7 @@ def _render(arguments: argparse.Namespace, listener: Listener) -> None:
         from .trainer.render import render
 
     render(arguments.result, arguments.cameras, arguments.output, arguments.device, listener)
-    listener(Event("done", str(arguments.output)))
+    listener(written(arguments.output))
 
 
 def _doctor(arguments: argparse.Namespace) -> int:

@@ -4,12 +4,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .footage.sources import Box, check_box, find_footage
+from .footage.inputs import source_files
+from .footage.sources import Box, Footage, check_box, find_footage
 from .formats.axes import USUAL
 from .formats.errors import PanoLessError
 from .formats.events import Event, Listener, ignore
 from .formats.extras import require
 from .formats.folders import check_replaceable
+from .formats.places import first_held, holds, resolved
+from .formats.previews import check_preview
 from .formats.spaces import check_space
 from .trainer.settings import Settings
 
@@ -33,8 +36,8 @@ def reconstruct(
 
     `box` says where the object is, if masks must be found. `work` keeps what is prepared; by default it is
     `output` with ".capture" added."""
-    source, output, settings = Path(source), Path(output), settings or Settings()
-    check_replaceable(output, "result")
+    source, named, settings = Path(source), Path(output), settings or Settings()
+    output = check_replaceable(named, "result", [source])  # the files that it lists are checked once they are known
     if box:
         check_box(box)
     if settings.colour_space:
@@ -45,7 +48,8 @@ def reconstruct(
             listener(Event("warning", "The box is not used, since the frames have masks."))
         return _train(source, output, settings, listener, preview)
 
-    folder = _work_folder(source, output, work)
+    folder = resolved(work or _usual_work_folder(named))
+    _check_places(footage, output, folder, preview)
     require("colmap" if footage.masks else "footage")
     from .footage.preparation import make_capture
     from .footage.steps import claimed
@@ -62,13 +66,28 @@ def _train(capture: Path, output: Path, settings: Settings, listener: Listener, 
     return reconstruction.reconstruct(capture, output, settings, listener, preview)
 
 
-def _work_folder(source: Path, output: Path, named: Path | None) -> Path:
-    folder = Path(named or output.absolute().with_name(output.absolute().name + WORK_ENDING))
-    if folder.resolve().is_relative_to(output.resolve()):
-        raise PanoLessError(f"The work folder {folder} cannot be inside the result, which each run replaces.")
-    if source.resolve().is_relative_to(folder.resolve()):
-        raise PanoLessError(f"{source} is inside the work folder, whose files are replaced; name another with --work.")
-    return folder
+def _usual_work_folder(output: Path) -> Path:
+    """Beside the name that the user gave, even if that is a link."""
+    output = resolved(output) if output.name in ("", "..") else output
+    return output.with_name(output.name + WORK_ENDING)
+
+
+def _check_places(footage: Footage, output: Path, work: Path, preview: Path | None) -> None:
+    """Raise if what a run on footage writes would cost an input, or be in the way of something else that it writes."""
+    inputs = [*source_files(footage.source), *footage.photos, *footage.masks]
+    check_replaceable(output, "result", inputs)
+    if holds(output, work):
+        raise PanoLessError(f"The work folder {work} cannot be inside the result, which each run replaces.")
+    if held := first_held(work, inputs):
+        raise PanoLessError(f"{held} is inside the work folder, whose files are replaced; name another with --work.")
+    if not preview:
+        return
+    place = check_preview(preview, output, inputs)
+    if holds(place, work) or (holds(work, place) and place.parent != work):
+        raise PanoLessError(f"The preview {preview} is in the way of the work folder {work}; name a file outside it.")
+    is_listed = footage.source.is_file() or footage.poses
+    if not is_listed and place.parent in {resolved(photo.parent) for photo in footage.photos}:
+        raise PanoLessError(f"The next run would take the preview {preview} for a photo; name a file elsewhere.")
 
 
 def _part(listener: Listener, start: float, end: float) -> Listener:

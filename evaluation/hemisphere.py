@@ -3,6 +3,7 @@
 import shutil
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,15 @@ from ..formats import dataset as names
 from ..formats.errors import PanoLessError
 from ..formats.events import Event, Listener, ignore
 from ..formats.folders import staged_folder
+from ..formats.inputs import listed_files
 from ..formats.paths import SUFFIXES, find_image, find_mask
+from ..formats.places import holds, resolved
 from ..formats.sphere import nearest_point, unit
 from ..formats.transforms import ListedFrame, read_transforms
 from .listings import relisted, write_listing
 
 POSE_FILES = ("transforms_train.json", "transforms_val.json", "transforms_test.json", "transforms.json")
+TRUE_MAPS = (names.TRUE_ENVIRONMENT, names.TRUE_CUBEMAP)  # not the true visibility, which was the old training views'
 LONGEST_STEP = np.radians(25)  # consecutive cameras that are farther apart are scattered, not on a path
 LEAST_LEVEL = 0.2  # sine of the angle from the vertical below which a camera is on no side of the object
 
@@ -38,7 +42,7 @@ class Cut:
 def cut_dataset(source: Path, output: Path, cut: Cut | None = None, listener: Listener = ignore) -> None:
     """Pool every split of `source`, and copy the frames on one side into a new dataset."""
     cut, source, output = cut or Cut(), Path(source), Path(output)
-    if source.resolve().is_relative_to(output.resolve()):
+    if holds(resolved(output), source):
         raise PanoLessError(f"{output} holds the source; choose another output folder.")
     frames = _pooled(source, listener)
     poses = np.array([frame.to_world for frame in frames.values()])
@@ -50,18 +54,20 @@ def cut_dataset(source: Path, output: Path, cut: Cut | None = None, listener: Li
     if training.all() or not training.any():
         raise PanoLessError(f"Only {len(kept)} of {len(frames)} cameras are on that side, too few to split.")
     owners, listing = {image.with_suffix("") for image in frames}, cache(lambda folder: sorted(folder.iterdir()))
-    with staged_folder(output, "partial dataset") as folder:
+    companions = {image: _companions(image, listing(image.parent), owners) for image in kept}
+    maps = [source / name for name in TRUE_MAPS if (source / name).is_file()]
+    inputs = chain(listed_files(frames.values()), maps, *companions.values())
+    with staged_folder(output, "partial dataset", inputs) as folder:
         entries: dict[str, list[dict]] = {"train": [], "test": []}
         for done, (image, trains) in enumerate(zip(kept, training, strict=True)):
             listener(Event("progress", "copy", done / len(kept)))
             split = "train" if trains else "test"
-            companions = _companions(image, listing(image.parent), owners)
-            entries[split].append(_copy(frames[image], image, companions, folder, f"./{split}/r_{len(entries[split])}"))
+            stem = f"./{split}/r_{len(entries[split])}"
+            entries[split].append(_copy(frames[image], image, companions[image], folder, stem))
         for split, listed in entries.items():
             write_listing(folder / f"transforms_{split}.json", listed)
-        for name in (names.TRUE_ENVIRONMENT, names.TRUE_CUBEMAP):  # the true visibility was the old training views'
-            if (source / name).is_file():
-                _copy_file(source / name, folder / name)
+        for path in maps:
+            _copy_file(path, folder / path.relative_to(source))
     axis, counts = " ".join(f"{part:.3f}" for part in toward), f"{training.sum()} train, {(~training).sum()} test"
     listener(Event("note", f"Kept {len(kept)} of {len(frames)} views within {cut.angle:g} deg of {axis}: {counts}."))
 

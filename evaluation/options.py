@@ -6,7 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ..formats.events import Event, Listener
+from ..formats.events import Listener
+from ..formats.places import written
 from ..trainer.settings import DEVICES
 from .protocol import BACKGROUNDS, DEFAULT_MAP_HEIGHT, Protocol
 
@@ -65,4 +66,4 @@ def run_partial(arguments: argparse.Namespace, listener: Listener) -> None:
     from .hemisphere import Cut, cut_dataset
 
     cut_dataset(arguments.source, arguments.output, chosen(Cut, arguments), listener)
-    listener(Event("done", str(arguments.output)))
+    listener(written(arguments.output))

@@ -11,6 +11,7 @@ from ..formats.paths import SUFFIXES
 from ..formats.photos import Photo, read_photo
 from ..formats.poses import find_poses
 from .frames import frame_stem, write_photo
+from .inputs import source_files
 from .sources import is_video, list_photos, posed_photos
 
 
@@ -23,7 +24,7 @@ def write_frames(
     wanted = sorted(set(numbers))
     if any(number < 0 for number in wanted):
         raise PanoLessError("Frames are counted from 0.")
-    with staged_folder(output, "set of frames") as folder:
+    with staged_folder(output, "set of frames", source_files(source)) as folder:
         listener(Event("progress", "decode", 0))
         missing = set(wanted)
         for number, photo in _of_clip(source, wanted, as_coded) if is_video(source) else _of_photos(source, wanted):

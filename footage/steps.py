@@ -10,11 +10,13 @@ from pathlib import Path
 
 from ..formats.errors import PanoLessError, writing
 from ..formats.events import Event, Listener
-from ..formats.folders import LITTER, MANIFEST, staged_folder
+from ..formats.folders import LITTER, MANIFEST, sibling, staged_folder
 from ..formats.locks import locked
+from ..formats.places import resolved
 from ..formats.transforms import read_json
 
 MARKER = ".panoless-footage"
+WRITTEN = ".written"  # ends the name of a concluded file's hidden twin, which tells whether it was edited
 LOCK = ".lock"
 RECORD = ".step.json"  # a digest of the step's inputs, and what it had to say
 REVISION = 1  # raise it when older work folders can no longer be used, so that they are redone
@@ -50,11 +52,19 @@ class Work:
         return target
 
     def conclude(self, name: str, text: str) -> Path:
-        """Write a file, whole or not at all."""
-        scratch = self.folder / f".{name}.partial"
-        with writing(self.folder / name):
-            scratch.write_text(text, encoding="utf-8")
-            return scratch.replace(self.folder / name)
+        """Write a file, whole or not at all. The user's edits to it stand, as retouched masks do."""
+        path = self.folder / name
+        twin = self.folder / f".{name}{WRITTEN}"
+        with writing(path):
+            if path.is_file() and twin.is_file() and path.read_bytes() not in (twin.read_bytes(), text.encode()):
+                if twin.read_bytes() == text.encode():
+                    return path
+                raise PanoLessError(f"{path} was changed after PanoLess wrote it; move it, or name another --work.")
+            for target in (path, twin):
+                scratch = sibling(target, "partial")
+                scratch.write_bytes(text.encode())
+                scratch.replace(target)
+        return path
 
     def _run(self, stage: str, target: Path, fill: Callable[[Job], None]) -> None:
         said = []
@@ -84,6 +94,7 @@ class Work:
 @contextmanager
 def claimed(folder: Path, listener: Listener) -> Iterator[Work]:
     """A folder that is new, empty, or an earlier run's. Other runs are refused it until the block ends."""
+    folder = resolved(folder)
     if folder.is_file():
         raise PanoLessError(f"{folder} is a file; the prepared capture needs a folder.")
     with writing(folder):

@@ -71,7 +71,7 @@ def test_a_kill_at_any_step_of_publishing_leaves_one_whole_output(tmp_path):
             os.utime(scratch, (0, time.time() - 2 * ABANDONED))
         write(target, "again")
         assert content(target) == "again+again" and list(target.parent.iterdir()) == [target]
-    assert status == 0 and outcomes[:2] == ["old+old"] * 2 and set(outcomes[2:]) == {"new+new"}
+    assert status == 0 and outcomes[:3] == ["old+old"] * 3 and set(outcomes[3:]) == {"new+new"}
 
 
 def test_rival_runs_all_succeed_and_one_wins_whole(tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..formats.colour import to_bytes
 from ..formats.events import Event, Listener, ignore
-from ..formats.images import encode
+from ..formats.previews import write_preview
 from . import cubemap
 
 PREVIEW_HEIGHT = 192
@@ -18,7 +18,7 @@ PREVIEW_INTERVAL = 1.0  # seconds
 
 class Progress:
     def __init__(self, shares: dict[str, float], listener: Listener = ignore, preview: Path | None = None) -> None:
-        """`shares` names the stages in order, each with its usual part of the time."""
+        """`shares` names the stages in order, each with its usual part of the time. `preview` has been checked."""
         self.listener, self.timings, self.warnings = listener, dict[str, float](), list[str]()
         ends = np.cumsum(list(shares.values())) / sum(shares.values())
         self._spans = dict(zip(shares, zip([0, *ends], ends, strict=False), strict=True))
@@ -48,11 +48,6 @@ class Progress:
         self.listener(Event("warning", text))
 
     def _show(self, atlas: np.ndarray, path: Path) -> None:
-        picture = encode(to_bytes(cubemap.to_equirect(atlas, PREVIEW_HEIGHT)[..., :3]), ".png")
-        scratch, self._previewed = path.with_name(path.name + ".partial"), time.monotonic()
-        try:
-            scratch.write_bytes(picture)
-            scratch.replace(path)
-        except OSError:  # as when a viewer holds the file open on Windows; the next preview may have more luck
-            return
-        self.listener(Event("preview", str(path)))
+        self._previewed = time.monotonic()
+        if write_preview(path, to_bytes(cubemap.to_equirect(atlas, PREVIEW_HEIGHT)[..., :3])):
+            self.listener(Event("preview", str(path)))

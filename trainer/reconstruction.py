@@ -14,7 +14,9 @@ from ..formats import result as names
 from ..formats.axes import USUAL
 from ..formats.events import Listener, ignore
 from ..formats.extras import importing
-from ..formats.folders import check_replaceable, staged_folder
+from ..formats.folders import check_replaceable, filling
+from ..formats.inputs import capture_files
+from ..formats.previews import check_preview
 from .capture import KEPT_PIXELS, Capture, load_capture
 from .compute.jit import on_first_compile
 from .compute.threads import together
@@ -40,10 +42,11 @@ def reconstruct(
     """Recover the surroundings from a capture's folder or pose file, and write the result folder `output`.
 
     `listener` hears of progress, and `preview` names a PNG that is kept up to date with the map."""
-    settings, capture, output = settings or Settings(), Path(capture), Path(output)
+    settings, capture = settings or Settings(), Path(capture)
+    output = check_replaceable(output, "result", capture_files(capture))
+    preview = check_preview(preview, output, capture_files(capture)) if preview else None
     paper = settings.preset == "paper"
     progress = Progress(PAPER_SHARES if paper else SHARES, listener, preview)
-    check_replaceable(output, "result")
     with importing():
         with progress.stage("read"), _torch_loading():
             pixels = np.inf if paper else KEPT_PIXELS
@@ -64,7 +67,7 @@ def reconstruct(
             outcome = stages.published(frames, settings, device, progress, checkpoint)
         else:
             outcome = stages.ours(frames, settings, device, progress)
-        with progress.stage("write"), staged_folder(output, "result") as folder:
+        with progress.stage("write"), filling(output, "result") as folder:
             result = assemble(outcome, loaded, placement, settings, device, progress)
             _, page = together(lambda: write_result(folder, result), lambda: report_page(result, outcome))
             (folder / names.REPORT_PAGE).write_text(page, encoding="utf-8")

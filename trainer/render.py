@@ -97,8 +97,9 @@ def render(result: Path, cameras: Path, output: Path, device: str = "auto", list
         if not stem.strip(".") or "\0" in stem or {stem, stem + "_normal", stem.removesuffix("_normal")} & views.keys():
             raise PanoLessError(f"{cameras}: frame {frame.file_path!r} needs a file name of its own.")
         views[stem] = frame.camera()
+    inputs = result, cameras, *result.glob("*.*")
     progress = Progress({"render": 1}, listener)
-    with staged_folder(output, "set of renders") as folder, progress.stage("render"):
+    with staged_folder(output, "set of renders", inputs) as folder, progress.stage("render"):
         paint = painter(result, device, progress.note)
         for done, (stem, camera) in enumerate(views.items(), 1):
             colour, normals = paint(camera)
