@@ -31,7 +31,7 @@ def reconstruct(
     preview: Path | None = None,
     box: Box | None = None,
     work: Path | None = None,
-) -> "Result":
+) -> Result:
     """Recover the surroundings from a video, a folder of photos or a capture, and write the result folder `output`.
 
     `box` says where the object is, if masks must be found. `work` keeps what is prepared; by default it is
@@ -60,7 +60,7 @@ def reconstruct(
         return _train(capture, output, settings, _part(listener, PREPARING_SHARE, 1), preview)
 
 
-def _train(capture: Path, output: Path, settings: Settings, listener: Listener, preview: Path | None) -> "Result":
+def _train(capture: Path, output: Path, settings: Settings, listener: Listener, preview: Path | None) -> Result:
     from .trainer import reconstruction
 
     return reconstruction.reconstruct(capture, output, settings, listener, preview)

@@ -38,7 +38,7 @@ def reconstruct(
     settings: Settings | None = None,
     listener: Listener = ignore,
     preview: Path | None = None,
-) -> "Result":
+) -> Result:
     """Recover the surroundings from a capture's folder or pose file, and write the result folder `output`.
 
     `listener` hears of progress, and `preview` names a PNG that is kept up to date with the map."""
