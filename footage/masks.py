@@ -17,10 +17,10 @@ from .tracking import rough_masks
 from .views import View
 
 
-def find(views: list[View], box: Box | None, job: Job) -> None:
+def find(views: list[View], box: Box | None, device: str, job: Job) -> None:
     """Rough masks, for the views in which the object is recognised."""
     count = 0
-    for view, mask in rough_masks(views, box, job.advance):
+    for view, mask in rough_masks(views, box, device, job.advance):
         write_image(job.folder / view.mask_name, np.uint8(255) * mask)
         count += 1
     if count < MIN_VIEWS:

@@ -64,7 +64,10 @@ def match_backdrop(
             advance(0.6 * (done := done + len(batch)) / len(views))
     pairing = pycolmap.ImportedPairingOptions(match_list_path=scratch / "pairs.txt")
     pairing.match_list_path.write_text("".join(f"{name_of(a)} {name_of(b)}\n" for a, b in _pairs(database)))
-    verification = pycolmap.TwoViewGeometryOptions(ransac={"random_seed": 0, "max_num_trials": 1_000})
+    # By default, a homography that fits most matches has the rest thrown away. Before a distant backdrop, that rest
+    # is all the parallax there is.
+    ransac = {"random_seed": 0, "max_num_trials": 1_000}
+    verification = pycolmap.TwoViewGeometryOptions(ransac=ransac, max_H_inlier_ratio=1.0)
     pycolmap.match_image_pairs(database, pairing_options=pairing, verification_options=verification)
     return database
 

@@ -14,10 +14,10 @@ from .views import View, check_backdrop_moves
 POSE_FILE = "transforms.json"
 
 
-def make_capture(footage: Footage, colour_space: str | None, work: Work) -> Path:
+def make_capture(footage: Footage, colour_space: str | None, work: Work, device: str = "auto") -> Path:
     """Fill the `work` folder, reusing the steps that it holds already, and return the pose file to reconstruct.
 
-    `colour_space` is an OpenColorIO name that overrides the files' own."""
+    `colour_space` is an OpenColorIO name that overrides the files' own. `device` is where the segmenter runs."""
     photos, given = footage.photos, footage.masks
     fill = partial(copy_photos, photos) if photos else partial(extract_frames, footage.source)
     files = fingerprint(photos or [footage.source])
@@ -25,7 +25,7 @@ def make_capture(footage: Footage, colour_space: str | None, work: Work) -> Path
     if given:
         rough = work.step("masks", "masks", fingerprint(given), partial(masks.adopt, views, photos, given))
     else:
-        rough = work.step("masks", "rough", footage.box, partial(_find_masks, views, footage))
+        rough = work.step("masks", "rough", footage.box, partial(_find_masks, views, footage, device))
     if footage.poses:
         shots = [_listed_shot(view, entry) for view, entry in zip(views, footage.poses, strict=True)]
     else:
@@ -38,10 +38,10 @@ def _listed_shot(view: View, entry: ListedFrame) -> Shot:
     return Shot(view, entry.camera((view.width, view.height)), entry.distortion, entry.clip_level)
 
 
-def _find_masks(views: list[View], footage: Footage, job: Job) -> None:
+def _find_masks(views: list[View], footage: Footage, device: str, job: Job) -> None:
     if not footage.poses:
         check_backdrop_moves(views)
-    masks.find(views, footage.box, job)
+    masks.find(views, footage.box, device, job)
 
 
 def _solve(views: list[View], rough: Path, job: Job) -> None:

@@ -1,6 +1,8 @@
 """SAM 2.1: the things that boxes in a picture may mean."""
 
-from contextlib import suppress
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,10 +41,13 @@ class Candidate:
 class Segmenter:
     """Shown one picture at a time, which is the slow part, and then asked about it."""
 
-    def __init__(self) -> None:
+    def __init__(self, device: str) -> None:
+        """`device` is 'auto', 'cpu' or 'cuda'."""
         import torch
 
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._device = "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"
+        if device not in ("auto", self._device):
+            raise PanoLessError("Cannot use CUDA: torch finds no CUDA device.")
         self._model = _load().to(self._device)
         self._embeddings: list[torch.Tensor] = []
 
@@ -74,16 +79,17 @@ def overlap(one: np.ndarray, other: np.ndarray) -> float:
 
 def _load() -> Any:
     """From the cache if it is there, so that a run with no network does not wait for the hub."""
-    import transformers
+    with _without_triton():
+        from transformers import Sam2Config, Sam2Model, logging
 
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
 
     def load(is_cached: bool) -> Any:
-        config: Any = transformers.Sam2Config.from_pretrained(MODEL, local_files_only=is_cached)
+        config: Any = Sam2Config.from_pretrained(MODEL, local_files_only=is_cached)
         config.prompt_encoder_config.image_size = SIDE
         config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in (4, 8, 16)]
-        return transformers.Sam2Model.from_pretrained(MODEL, config=config, local_files_only=is_cached).eval()
+        return Sam2Model.from_pretrained(MODEL, config=config, local_files_only=is_cached).eval()
 
     with suppress(OSError):
         return load(is_cached=True)
@@ -91,6 +97,18 @@ def _load() -> Any:
         return load(is_cached=False)
     except OSError as error:
         raise PanoLessError(f"Cannot load {MODEL} (150 MB); the first run must reach huggingface.co.") from error
+
+
+@contextmanager
+def _without_triton() -> Iterator[None]:
+    """Transformers imports torch's compiler, which imports triton if it can. Nothing here is compiled, and triton
+    takes time to load and prints its leaks at exit."""
+    loaded = sys.modules.setdefault("triton", None)  # type: ignore[arg-type]  # None makes an import fail
+    try:
+        yield
+    finally:
+        if loaded is None:
+            del sys.modules["triton"]
 
 
 def _merged(rivals: np.ndarray) -> np.ndarray:

@@ -25,10 +25,10 @@ WORTH_A_CLOSER_LOOK = 1.4  # magnification
 
 
 def rough_masks(
-    views: list[View], box: Box | None, advance: Callable[[float], None]
+    views: list[View], box: Box | None, device: str, advance: Callable[[float], None]
 ) -> Iterator[tuple[View, np.ndarray]]:
     """A mask for each view in which the object is recognised. `box` is around it in the first view."""
-    segmenter = Segmenter()
+    segmenter = Segmenter(device)
     start, subject = (0, _boxed(segmenter, views[0], box)) if box else _find(segmenter, views)
     done = itertools.count(1)
     for stretch in (views[start:], views[:start][::-1]):
