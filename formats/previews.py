@@ -55,7 +55,7 @@ def _is_replaceable(place: Path) -> bool:
     try:
         with PngImagePlugin.PngImageFile(place) as image:
             return MARK in image.info and image.info[MARK] == _digest(image)
-    except (OSError, SyntaxError, ValueError):  # Pillow's words for a file that is no sound PNG
+    except OSError, SyntaxError, ValueError:  # Pillow's words for a file that is no sound PNG
         return False
 
 

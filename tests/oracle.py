@@ -24,11 +24,25 @@ def rasterise(positions, rotations, scales, opacities, features, camera):
     radii = (3.33 * (centres**2 - (signs * rows[:, :2] ** 2).sum(2)).clamp(min=1e-4).sqrt()).ceil()
     size = rows.new_tensor([camera.width, camera.height])
     in_view = (depths > 0.01) & ((centres + radii > 0) & (centres - radii < size)).all(1)
-    blended, order = torch.cat([features, normals, depths[:, None]], 1), depths.argsort(stable=True)
+    order = depths.argsort(stable=True)
+
+    def touching(left, top):
+        corner = rows.new_tensor([left, top])
+        return order[(in_view & ((centres + radii > corner) & (centres - radii < corner + 16)).all(1))[order]]
+
+    blended = torch.cat([features, normals, depths[:, None]], 1)
+    image = blend(centres, rows, opacities, blended, camera.width, camera.height, touching)
+    return Buffers(image[:-7], image[-7:-4], *image[-4:], in_view)
+
+
+def blend(centres, rows, opacities, blended, width, height, touching):
+    """Planes of the `blended` values, whose last is the depth, and of alpha, the median depth and the distortion.
+
+    `touching(left, top)` gives a tile's surfels, front to back."""
 
     def tile(left, top):
         corner = rows.new_tensor([left, top])
-        near = order[(in_view & ((centres + radii > corner) & (centres - radii < corner + 16)).all(1))[order]]
+        near = touching(left, top)
         if not len(near):
             return rows.new_zeros(blended.shape[1] + 3, 16, 16)
         pixels = torch.cartesian_prod(*[torch.arange(16).to(rows) + 0.5] * 2).flip(1)[:, None] + corner
@@ -39,7 +53,7 @@ def rasterise(positions, rotations, scales, opacities, features, camera):
         alpha = alpha * (alpha >= 1 / 255)
         behind = (1 - alpha).cumprod(1)
         before = behind / (1 - alpha)
-        weight, depth = alpha * before * (behind > 1e-4), depths[near]
+        weight, depth = alpha * before * (behind > 1e-4), blended[near, -1]
         rank = ((before > 0.5) & (weight > 0)) * torch.arange(1, len(near) + 1).to(rows.device)
         median = F.pad(depth, (1, 0))[rank.amax(1)]
         distortion = 2 * (weight * (depth * weight.cumsum(1) - (weight * depth).cumsum(1))).sum(1)
@@ -47,9 +61,8 @@ def rasterise(positions, rotations, scales, opacities, features, camera):
             -1, 16, 16
         )
 
-    tiles = [[tile(left, top) for left in range(0, camera.width, 16)] for top in range(0, camera.height, 16)]
-    image = torch.cat([torch.cat(row, 2) for row in tiles], 1)[:, : camera.height, : camera.width]
-    return Buffers(image[:-7], image[-7:-4], *image[-4:], in_view)
+    tiles = [[tile(left, top) for left in range(0, width, 16)] for top in range(0, height, 16)]
+    return torch.cat([torch.cat(row, 2) for row in tiles], 1)[:, :height, :width]
 
 
 def random_surfels(seed, count, sizes=(0.003, 0.3), channels=3):

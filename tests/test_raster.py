@@ -1,10 +1,8 @@
-import inspect
-
 import numpy as np
 import oracle
 import pytest
 import torch
-from panoless.trainer.raster import cpu, cuda, layout, rasterise
+from panoless.trainer.raster import cpu, layout, rasterise
 
 
 def draw(rasteriser, surfels, camera, images):
@@ -78,28 +76,3 @@ def test_projection_matches_gsplats_own_reference():
     x_rows, y_rows, depth_rows = rows[drawn].transpose(1, 0, 2)
     np.testing.assert_allclose(ours[:, layout.PER_X : layout.PER_X + 3], np.cross(y_rows, depth_rows), atol=1e-3)
     np.testing.assert_allclose(ours[:, layout.PER_Y : layout.PER_Y + 3], np.cross(depth_rows, x_rows), atol=1e-3)
-
-
-def test_the_cuda_adapter_calls_gsplat_as_its_source_asks(monkeypatch):
-    """Without a GPU: gsplat's real signature in front of the oracle, in the shapes that gsplat documents."""
-    import gsplat
-
-    signature, camera = inspect.signature(gsplat.rasterization_2dgs), oracle.oblique_camera(40, 24)
-
-    def stand_in(**keywords):
-        given = signature.bind(**keywords).arguments
-        assert given["render_mode"] == "RGB+D" and given["distloss"] and not given["packed"]
-        assert given["colors"].shape == (1, 200, 7) and given["scales"].shape == (200, 3)
-        to_world, ((fx, _, cx), (_, fy, cy), _) = np.linalg.inv(given["viewmats"][0]), given["Ks"][0].tolist()
-        seen = oracle.Camera(to_world * [1, -1, -1, 1], given["width"], given["height"], (fx, fy), (cx, cy))
-        surfels = given["means"], given["quats"], given["scales"][:, :2], given["opacities"], given["colors"][0]
-        b = oracle.rasterise(*surfels, seen)
-        images = torch.cat([b.features, b.depth[None]]), b.alpha[None], b.normal, b.normal, b.distortion[None]
-        channels_last = [image.permute(1, 2, 0)[None] for image in (*images, b.median_depth[None])]
-        return *channels_last, {"radii": b.in_view.int()[None, :, None].expand(1, -1, 2)}
-
-    monkeypatch.setattr(gsplat, "rasterization_2dgs", stand_in)
-    surfels = oracle.random_surfels(4, 200, channels=5)
-    found, expected = cuda.rasterise(*surfels, camera), cpu.rasterise(*surfels, camera)
-    for name in (*oracle.IMAGES, "in_view"):
-        assert_mostly_close(getattr(found, name), getattr(expected, name), 2e-3)

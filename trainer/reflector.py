@@ -48,7 +48,7 @@ class Reflector:
     surface: Surface | None
     walls: np.ndarray = field(default_factory=FAR.copy)  # always in the working frame
 
-    def transformed(self, scale: float, shift: np.ndarray) -> "Reflector":
+    def transformed(self, scale: float, shift: np.ndarray) -> Reflector:
         surface = self.surface and self.surface.transformed(scale, shift)
         return Reflector(self.surfels.transformed(scale, shift), surface, self.walls)
 

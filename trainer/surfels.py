@@ -46,7 +46,7 @@ class Surfels:
     def tensors(self) -> dict[str, Tensor]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
-    def to(self, device: str) -> "Surfels":
+    def to(self, device: str) -> Surfels:
         return Surfels(**{name: tensor.detach().to(device) for name, tensor in self.tensors().items()})
 
     def axes(self) -> Tensor:
@@ -58,7 +58,7 @@ class Surfels:
         opacities = self.opacity_logits[:, 0].sigmoid()
         return rasterise(self.positions, self.rotations, self.log_scales.exp(), opacities, features, camera)
 
-    def transformed(self, scale: float, shift: np.ndarray) -> "Surfels":
+    def transformed(self, scale: float, shift: np.ndarray) -> Surfels:
         positions = (self.positions.double() * scale + torch.from_numpy(shift)).float()
         return replace(self, positions=positions, log_scales=self.log_scales + float(np.log(scale)))
 

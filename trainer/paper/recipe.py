@@ -47,7 +47,7 @@ class Recipe:
     visible_alpha: float = 0.05
 
     @classmethod
-    def of(cls, settings: Settings) -> "Recipe":
+    def of(cls, settings: Settings) -> Recipe:
         recipe = cls(points=settings.points or cls.points, **ABLATED[settings.ablation])
         return recipe if settings.steps is None else recipe.scaled(settings.steps)
 
@@ -55,13 +55,13 @@ class Recipe:
     def learns_roughness(self) -> bool:
         return "roughness_logits" in self.rates
 
-    def scaled(self, steps: int) -> "Recipe":
+    def scaled(self, steps: int) -> Recipe:
         """The whole schedule, stretched or shrunk to `steps`."""
         times = {name: round(getattr(self, name) * steps / self.steps) for name in TIMES}
         times |= {name: max(times[name], least) for name, least in LEAST_INTERVALS.items()}
         return replace(self, steps=steps, **times)  # type: ignore[arg-type]
 
-    def for_width(self, width: int) -> "Recipe":
+    def for_width(self, width: int) -> Recipe:
         """Smaller frames keep the published pixels to a texel and to a surfel. With fewer, the map's random start
         never averages out, and its slopes scatter the normals."""
         shrink = max(PUBLISHED_WIDTH / width, 1)

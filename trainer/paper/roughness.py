@@ -16,7 +16,7 @@ class RoughSurfels(Surfels):
     roughness_logits: Tensor  # (N, 1)
 
     @classmethod
-    def of(cls, surfels: Surfels) -> "RoughSurfels":
+    def of(cls, surfels: Surfels) -> RoughSurfels:
         start = torch.full_like(surfels.opacity_logits, math.log(START_ROUGHNESS / (1 - START_ROUGHNESS)))
         return cls(**surfels.tensors(), roughness_logits=start)
 

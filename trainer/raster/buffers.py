@@ -20,6 +20,6 @@ class Buffers:
     distortion: Tensor  # (H, W), the sum over ordered pairs of fragments of both weights times their distance
     in_view: Tensor  # (N,), bool
 
-    def cropped(self, rows: slice, columns: slice) -> "Buffers":
+    def cropped(self, rows: slice, columns: slice) -> Buffers:
         images = self.features, self.normal, self.depth, self.alpha, self.median_depth, self.distortion
         return Buffers(*(image[..., rows, columns] for image in images), in_view=self.in_view)  # type: ignore[misc]

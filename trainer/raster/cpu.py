@@ -14,7 +14,7 @@ from .layout import ALPHA, BLENDED, CHANNELS, DISTORTION, MEDIAN, OPACITY, TILE_
 from .projection import project, project_backward
 
 # Where each of `Buffers`' images lies among the planes that the kernels fill.
-PLANES = (slice(BLENDED, -4), slice(-4, -1), -1, ALPHA, MEDIAN, DISTORTION)
+PLANES: tuple[slice | int, ...] = (slice(BLENDED, -4), slice(-4, -1), -1, ALPHA, MEDIAN, DISTORTION)
 
 
 def rasterise(
