@@ -67,7 +67,7 @@ class Checkpoint:
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self._scratch.open("wb") as file:
-                np.savez(file, allow_pickle=False, **header, **state)
+                np.savez(file, **(header | state))
                 file.flush()
                 os.fsync(file.fileno())
             self._scratch.replace(self.path)
