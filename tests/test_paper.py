@@ -2,6 +2,8 @@
 
 import json
 import math
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -103,3 +105,10 @@ def test_training_from_random_points_finds_the_outline(tmp_path, device):
     assert np.abs(read_exr(tmp_path / "views/view_003.exr")[..., 3] - alpha).mean() < 0.13
     assert 0 < result.report["coverage"] < 1 and not (output / "surface.npz").exists()
     assert json.loads((output / "report.json").read_text())["settings"]["preset"] == "paper"
+
+
+def test_a_run_ends_without_a_word_from_torchs_compiler(tmp_path):
+    capture = Scene(views=6, size=32).write(tmp_path / "in")
+    options = "--preset=paper", "--steps=2", "--points=100", "--device=cpu", "--progress=none"
+    command = [sys.executable, "-m", "panoless", "reconstruct", capture, "-o", tmp_path / "out", *options]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stderr == ""

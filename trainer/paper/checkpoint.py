@@ -59,15 +59,16 @@ class Checkpoint:
     def save(self, state: State) -> None:
         """The last checkpoint stays until the new one is whole. Training goes on even if it cannot be written."""
         seconds = self.earlier_seconds + time.monotonic() - self._started
-        header: dict[str, Any] = {
+        arrays: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "fingerprint": self._fingerprint,
             "seconds": seconds,
+            **state,
         }
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self._scratch.open("wb") as file:
-                np.savez(file, **(header | state))
+                np.savez(file, **arrays)
                 file.flush()
                 os.fsync(file.fileno())
             self._scratch.replace(self.path)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...formats.triton import without_triton
 from .. import cubemap
 from ..frame import Frame
 from ..progress import Progress
@@ -132,7 +133,8 @@ def train(
     recipe, state = recipe.for_width(frames[0].whole_camera.width), checkpoint.load()
     if state:
         recipe = replace(recipe, map_size=math.isqrt(len(state["counts"]) // 6) - 1)
-    training = Training(frames, recipe, device, np.random.default_rng(seed))
+    with without_triton():  # the first optimiser imports torch's compiler
+        training = Training(frames, recipe, device, np.random.default_rng(seed))
     if state:
         training.restore(state)
         progress.timings["interrupted"] = round(checkpoint.earlier_seconds, 2)
