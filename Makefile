@@ -14,7 +14,7 @@ $(UV):
 # uv finds or fetches the Python that .python-version names.
 .venv/ready: pyproject.toml .python-version | $(UV)
 	$(UV) venv --quiet --clear .venv
-	$(UV) pip install --quiet --python .venv --only-binary :all: --editable ".[dev]"
+	$(UV) pip install --quiet --python .venv --only-binary :all: --compile-bytecode --editable ".[dev]"
 	touch $@
 
 # mypy finds a package by its folder's name, and a checkout may be called anything.
@@ -38,7 +38,7 @@ test-evaluation: setup
 
 # All that the other parts leave.
 test-files: setup
-	$(BIN)/pytest -q $(addprefix --ignore=,$(TRAINER_TESTS) tests/evaluation tests/blender)
+	$(BIN)/pytest -q $(addprefix --ignore=,$(TRAINER_TESTS) tests/evaluation)
 
 # Needs an NVIDIA GPU and the CUDA toolkit, but not Blender.
 test-gpu: setup

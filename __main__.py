@@ -12,4 +12,6 @@ if not __package__:
     spec.loader.exec_module(sys.modules["panoless"])
 
 if __name__ == "__main__":
+    if sys.version_info < (3, 14):  # the add-on runs this file with whichever Python its preferences name
+        sys.exit(f"PanoLess needs Python 3.14, and {sys.executable} is {sys.version.split()[0]}.")
     sys.exit(importlib.import_module("panoless.cli").main())

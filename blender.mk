@@ -1,7 +1,6 @@
 # The Blender side: the extension's zip, the demo, and tests on the oldest and the newest supported bpy.
 
-# The newest bpy needs Python 3.13. PYENV_VERSION only matters where python3.13 is a pyenv shim.
-NEWEST_PYTHON ?= PYENV_VERSION=3.13 python3.13
+OLDEST := .venv-oldest
 NEWEST := .venv-newest
 
 .PHONY: zip demo test-blender test-oldest-blender test-newest-blender bench-blender window-check
@@ -12,23 +11,32 @@ zip: setup
 demo: setup
 	$(BIN)/python tools/demo.py out/demo
 
-$(NEWEST)/ready: blender.mk
-	$(NEWEST_PYTHON) -m venv $(NEWEST)
-	$(NEWEST)/bin/pip install --quiet --no-compile --upgrade bpy OpenEXR pillow psutil pytest
+# bpy_environment(Python, requirement). Each bpy is built for one Python, which pyenv shows only when it is selected.
+define bpy_environment
+	PYENV_VERSION=$(1) $(UV) venv --quiet --no-project --clear --python $(1) $(@D)
+	$(UV) pip install --quiet --python $(@D) --only-binary :all: "$(2)" OpenEXR pillow psutil pytest
 	touch $@
+endef
+
+$(OLDEST)/ready: blender.mk | $(UV)
+	$(call bpy_environment,3.11,bpy==4.5.*)
+
+$(NEWEST)/ready: blender.mk | $(UV)
+	$(call bpy_environment,3.13,bpy>=5.3)
 
 # Both Blenders run the trainer in .venv.
 test-blender: test-oldest-blender test-newest-blender
 
-test-oldest-blender: setup
-	$(BIN)/pytest -q tests/blender
+test-oldest-blender: setup $(OLDEST)/ready
+	$(OLDEST)/bin/pytest -q tests/blender
 
 test-newest-blender: setup $(NEWEST)/ready
-	PANOLESS_TEST_PYTHON="$(CURDIR)/$(BIN)/python" $(NEWEST)/bin/pytest -q tests/blender
+	$(NEWEST)/bin/pytest -q tests/blender
 
-bench-blender: setup
-	$(BIN)/python benchmarks/addon.py
-	$(BIN)/python benchmarks/generator.py
+bench-blender: export PANOLESS_BLENDER := $(OLDEST)/bin/python
+bench-blender: setup $(OLDEST)/ready
+	$(BIN)/python tools/in_blender.py benchmarks/addon.py
+	$(BIN)/python tools/in_blender.py benchmarks/generator.py
 
 # Clicks through the sidebar in a real window and saves screenshots. tools/window/run.py lists what it needs.
 window-check: setup

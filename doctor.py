@@ -15,7 +15,6 @@ OPTIONAL = {  # each with the extra that installs it
     "pycolmap": "colmap",
     "opencolorio": "colour",
     "gsplat": "cuda",
-    "bpy": "blender",
 }
 
 

@@ -14,19 +14,21 @@ import bpy
 
 runpy.run_path(str(Path(__file__).with_name("__main__.py")))  # makes this tree importable as `panoless`
 
-from panoless.benchmark_gen import options
+from panoless.benchmark_gen.arguments import SCENE_HELP, add_settings, recipe_of
+from panoless.benchmark_gen.generate import generate
 from panoless.formats.errors import PanoLessError
 from panoless.formats.events import Event
 from panoless.formats.lifeline import EXIT_INTERRUPTED, exit_with_stdin
+from panoless.formats.places import written
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser("gen_shiny_partial.py", description="Render a Shiny Partial dataset.")
-    parser.add_argument("--scene", default="vase", help=f"{options.SCENE_HELP} (default: vase)")
+    parser.add_argument("--scene", default="vase", help=f"{SCENE_HELP} (default: vase)")
     parser.add_argument("-o", "--output", type=Path, metavar="DATASET", help="default: shiny_partial/SCENE")
     parser.add_argument("--progress", choices=("text", "json"), default="text")
     parser.add_argument("--exit-with-stdin", action="store_true", help="stop when standard input closes")
-    options.add_settings(parser)
+    add_settings(parser)
     if "--" in sys.argv:
         arguments = parser.parse_args(sys.argv[sys.argv.index("--") + 1 :])
     else:
@@ -50,8 +52,9 @@ def main() -> int:
     try:
         if arguments.exit_with_stdin:
             exit_with_stdin()
-        options.run(arguments, listener)
-    except PanoLessError as error:
+        generate(recipe_of(arguments), arguments.output, listener, arguments.device)
+        listener(written(arguments.output))
+    except (PanoLessError, OSError) as error:
         listener(Event("error", str(error)))
         return 1
     except KeyboardInterrupt:

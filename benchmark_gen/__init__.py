@@ -1,1 +1,1 @@
-"""Renders one-sided captures with ground truth. `options`, `recipe`, `arcs`, `lathe` and `visibility` need no bpy."""
+"""Renders one-sided captures with ground truth. `options` and `blenders` start a Blender, where the rest runs."""

@@ -31,7 +31,7 @@ def generate(recipe: Recipe, output: Path, listener: Listener = ignore, device: 
     """Render `recipe` into `output`, keeping the views of an interrupted run. This replaces Blender's open file."""
     if not bpy.app.background:
         raise PanoLessError("The generator replaces the open file, so it only runs in the background: blender -b.")
-    check_replaceable(output, "dataset")
+    output = check_replaceable(output, "dataset", recipe.assets)
     listener(Event("progress", "Building the scene", 0.0))
     with cycles.quiet():
         reflector = build_stage(recipe)

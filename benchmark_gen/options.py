@@ -1,61 +1,57 @@
-"""The generator's command-line arguments, shared by `panoless generate` and `gen_shiny_partial.py`."""
+"""`panoless generate`, which has a Blender run `gen_shiny_partial.py`."""
 
 import argparse
-import importlib.util
+from collections import deque
 from pathlib import Path
 from typing import Any
 
 from ..formats.errors import PanoLessError
 from ..formats.events import Event, Listener
-from .recipe import SETTINGS, Recipe, load_recipe, scene_names
-
-SCENE_HELP = f"{', '.join(scene_names())}, or the path of a scene file (.toml), a mesh or a .blend"
+from ..formats.places import written
+from .arguments import SCENE_HELP, SCRIPT, add_settings, as_arguments, settings_of
+from .recipe import load_recipe
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("scene", metavar="SCENE", help=SCENE_HELP)
     parser.add_argument("-o", "--output", type=Path, required=True, metavar="DATASET", help="the folder to write")
+    add_blender(parser)
     add_settings(parser)
 
 
-def add_settings(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto", help="what Cycles renders on")
-    group = parser.add_argument_group("settings", "Each overrides the scene file's key of the same name.")
-    for name, setting in SETTINGS.items():
-        default = getattr(Recipe, name)
-        note = "" if default is None or setting.count > 1 else f" (default: {default})"
-        group.add_argument(
-            _flag(name),
-            type=setting.kind,
-            nargs="+" if setting.count > 1 else None,
-            choices=setting.choices,
-            metavar=None if setting.choices else "N" if setting.limits else "NAME",
-            help=setting.help + note,
-        )
-
-
-def as_arguments(settings: dict[str, Any]) -> list[str]:
-    """The command-line form of some of a recipe's fields."""
-    arguments = []
-    for name, value in settings.items():
-        arguments += [_flag(name), *map(str, value)] if SETTINGS[name].count > 1 else [f"{_flag(name)}={value}"]
-    return arguments
-
-
-def recipe_of(arguments: argparse.Namespace) -> Recipe:
-    overrides = {name: value for name in SETTINGS if (value := getattr(arguments, name)) is not None}
-    return load_recipe(arguments.scene, **overrides)
+def add_blender(parser: argparse.ArgumentParser) -> None:
+    words = "Blender, or a Python with bpy; default: $PANOLESS_BLENDER, an installed Blender, or bpy fetched once"
+    parser.add_argument("--blender", metavar="PROGRAM", help=words)
 
 
 def run(arguments: argparse.Namespace, listener: Listener) -> None:
-    recipe = recipe_of(arguments)
-    if not importlib.util.find_spec("bpy"):
-        raise PanoLessError("Rendering needs Blender: run `pip install bpy`, or `blender -b -P gen_shiny_partial.py`.")
-    from .generate import generate
-
-    generate(recipe, arguments.output, listener, arguments.device)
-    listener(Event("done", str(arguments.output)))
+    render(arguments.scene, arguments.output, settings_of(arguments), arguments.device, arguments.blender, listener)
+    listener(written(arguments.output))
 
 
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+def render(
+    scene: str, output: Path, settings: dict[str, Any], device: str, blender: str | None, listener: Listener
+) -> None:
+    """Render a dataset in a Blender of its own. `settings` override the scene's recipe."""
+    from ..formats.children import follow
+    from ..formats.folders import check_replaceable
+    from .blenders import find_blender
+
+    # Mistakes are refused before anything is downloaded.
+    check_replaceable(output, "dataset", load_recipe(scene, **settings).assets)
+    last_words = deque(["it said nothing"], maxlen=1)
+    errors: list[str] = []
+
+    def take(line: str) -> None:
+        match Event.from_line(line):
+            case Event("error", cause):
+                errors.append(cause)
+            case Event("progress" | "note" | "warning") as event:
+                listener(event)
+            case None if line:
+                last_words.append(line)
+
+    words = [f"--scene={scene}", f"--output={output}", f"--device={device}", *as_arguments(settings)]
+    command = find_blender(blender, listener).command(SCRIPT, *words, "--progress=json", "--exit-with-stdin")
+    if status := follow(command, take):
+        raise PanoLessError(errors[0] if errors else f"Blender ended with status {status}: {last_words[0]}")

@@ -95,6 +95,10 @@ class Recipe:
     def is_blend(self) -> bool:
         return Path(self.file or "").suffix.lower() == ".blend"
 
+    @property
+    def assets(self) -> list[Path]:
+        return [Path(asset) for asset in (self.file, self.hdri) if asset]
+
 
 SETTINGS: dict[str, Setting] = {one.name: one.metadata["setting"] for one in fields(Recipe) if one.metadata}
 
@@ -119,8 +123,8 @@ def load_recipe(scene: str, **overrides: Any) -> Recipe:
         raise PanoLessError(f"{recipe.file} is not a scene (.toml, .blend) or a mesh ({', '.join(MESH_IMPORTERS)}).")
     if recipe.object and not recipe.is_blend:
         raise PanoLessError(f"object picks the reflector in a .blend, and {scene} is not one.")
-    for asset in filter(None, (recipe.file, recipe.hdri)):
-        if not Path(asset).is_file():
+    for asset in recipe.assets:
+        if not asset.is_file():
             raise PanoLessError(f"{asset} does not exist.")
     return recipe
 

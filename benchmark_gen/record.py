@@ -47,7 +47,6 @@ def is_finished(output: Path, record: dict[str, Any]) -> bool:
 
 
 def unfinished_folder(output: Path, record: dict[str, Any]) -> Path:
-    """Where this record's dataset is built. Other settings or assets get another folder, so views never mix."""
+    """Beside the resolved `output`. Other settings or assets get another folder, so views never mix."""
     fingerprint = hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:8]
-    output = output.resolve()
     return output.with_name(output.name + UNFINISHED + fingerprint)

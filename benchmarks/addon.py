@@ -1,22 +1,24 @@
 """How long the add-on holds Blender's interface: when it is enabled, on each tick of a real job, and for each
-operator on its result. A result folder, as an argument, is used for those in place of the job's own."""
+operator on its result. A result folder, as an argument, is used for those in place of the job's own.
 
-import importlib
+    PANOLESS_BLENDER=PYTHON_WITH_BPY python tools/in_blender.py benchmarks/addon.py [RESULT]
+"""
+
 import subprocess
 import sys
 import tempfile
 import time
-from typing import Any
 
+import bpy
 import numpy as np
-from panoless.tools import extension
+from panoless.tools.session import MODULE, module
 
 STARTS = 7
 STARTING = ("render_dataset", "check_trainer")
 ENABLE = f"""
 import bpy, addon_utils, time
 start = time.perf_counter()
-assert addon_utils.enable({extension.MODULE!r}, default_set=True)
+assert addon_utils.enable({MODULE!r}, default_set=True)
 print(time.perf_counter() - start)
 """
 
@@ -27,14 +29,8 @@ def enable_seconds(*python_options: str) -> list[float]:
     return [float(subprocess.check_output(command).split()[-1]) for _ in range(STARTS)]
 
 
-def module(name: str) -> Any:
-    return importlib.import_module(f"{extension.MODULE}.{name}")
-
-
 def time_operators(result: str) -> None:
     """Those that start a job are timed until they return, and then cancelled."""
-    import bpy
-
     for name in ("import_result", "add_sun", "remove_sun", "add_check_balls", "import_reflector", *STARTING):
         options, start = {"directory": result} if name == "import_result" else {}, time.perf_counter()
         assert getattr(bpy.ops.panoless, name)(**options) == {"FINISHED"}
@@ -44,9 +40,6 @@ def time_operators(result: str) -> None:
 
 def time_a_job() -> None:
     """One press of Reconstruct Environment on the vase, polled as a window would poll it."""
-    import bpy
-
-    bpy.context.preferences.addons[extension.MODULE].preferences.python = sys.executable
     vase = module("benchmark_gen.stage").build_stage(module("benchmark_gen.recipe").load_recipe("vase"))
     running, settings = module("panoless_addon.running"), bpy.context.scene.panoless
     running.blocks = lambda: False
@@ -70,7 +63,6 @@ def time_a_job() -> None:
 
 
 if __name__ == "__main__":
-    extension.start_blender("benchmark")
     print(f"enabling: median {1000 * np.median(enable_seconds()):.1f} ms of {STARTS} starts")
     with tempfile.TemporaryDirectory() as empty:
         uncached = enable_seconds("-B", "-X", f"pycache_prefix={empty}")

@@ -3,22 +3,21 @@
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-from panoless.benchmark_gen import cycles
-from panoless.benchmark_gen.recipe import SCENES, load_recipe
+from panoless.benchmark_gen.recipe import SCENES
 from panoless.benchmarks.clip import clip
 from panoless.benchmarks.commands import WORK, Cost, generated, panoless, scores, stages
-from panoless.benchmarks.generator import bare_render
 from panoless.evaluation.evaluate import evaluate
 from panoless.formats.images import read_exr, write_exr, write_image
 from panoless.formats.transforms import read_transforms, write_transforms
 from panoless.pipeline import reconstruct
+from panoless.tools import in_blender
 from panoless.trainer.render import render
+from PIL import Image
 
 # A pairing of shape, world and path on which nothing was tuned.
 SCENE = f"--hdri {SCENES / 'hdri/interior.exr'} --hdri-rotation 130 --path cross --span 60"
@@ -40,9 +39,7 @@ def enlarged(source: Path, views: int, size: int, suffix: str) -> Path:
         folder.mkdir(exist_ok=True)
         for index, frame in enumerate(frames):
             path = source / (frame.file_path + suffix)
-            pixels = (
-                read_exr(path) if suffix == ".exr" else cv2.imread(str(path), cv2.IMREAD_UNCHANGED)[..., [2, 1, 0, 3]]
-            )
+            pixels = read_exr(path) if suffix == ".exr" else np.asarray(Image.open(path))
             (write_exr if suffix == ".exr" else write_image)(
                 folder / f"{index}{suffix}", cv2.resize(pixels, (size, size))
             )
@@ -92,6 +89,13 @@ def footage() -> None:
         solve("the same, with its masks and poses kept", video, f"--work={work}")
 
 
+def cycles_seconds() -> float:
+    """For the 100 frames at 800 px and 16 samples."""
+    file, settings = WORK / "seconds.txt", f"{SCENE} --samples 16 --train-views {CYCLES_VIEWS} --test-views 0"
+    in_blender.run(Path(__file__).with_name("bare.py"), file, "vase", *settings.split())
+    return float(file.read_text()) * 100 / CYCLES_VIEWS
+
+
 def main() -> None:
     small, tenth, usual = capture(20, 200), capture(100, 253), capture(100, 800)
     large = {suffix: enlarged(usual, 350, 1200, suffix) for suffix in (".png", ".exr")}
@@ -115,10 +119,7 @@ def main() -> None:
     solve("draft, 350 x 1200, PNG", large[".png"], "--preset=draft")
     peak = max(solve(f"standard, 350 x 1200, {s[1:].upper()}", folder).gigabytes for s, folder in large.items())
     footage()
-    with cycles.quiet():
-        recipe = replace(load_recipe("vase", hdri=str(SCENES / "hdri/interior.exr")), path="cross", span=(60, 60))
-        recipe = replace(recipe, hdri_rotation=130, samples=16, train_views=CYCLES_VIEWS, test_views=0)
-        rendering = bare_render(recipe, "cpu")[0] * 100 / CYCLES_VIEWS
+    rendering = cycles_seconds()
     print(f"share of Cycles' {rendering:.0f} s at 100 x 800: {seconds / rendering:.3f} (goal: at most 0.25)")
     print(f"time for ten times the pixels: {seconds / fewer.seconds:.2f} times (goal: at most 5)")
     print(f"memory at 350 x 1200: {peak:.2f} GB (goal: under 4)")

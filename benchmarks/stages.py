@@ -7,12 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
-import bpy
-from panoless.benchmark_gen import cycles
-from panoless.benchmark_gen.datablocks import add_node
-from panoless.benchmark_gen.recipe import load_recipe
-from panoless.benchmark_gen.stage import build_stage
 from panoless.benchmarks.commands import WORK, generated, scores
+from panoless.tools import in_blender
 from panoless.trainer import stages
 from panoless.trainer.reconstruction import reconstruct
 from panoless.trainer.settings import Settings
@@ -30,20 +26,8 @@ def stop_after(stage: str, dataset: Path) -> None:
 
 
 def printed_vase(path: Path) -> Path:
-    """The Vase, with matte red blotches on about a third of it."""
     if not path.exists():
-        with cycles.quiet():
-            vase = build_stage(load_recipe("vase"))
-            tree = vase.active_material.node_tree
-            metal = next(node for node in tree.nodes if node.type == "BSDF_PRINCIPLED")
-            output = next(node for node in tree.nodes if node.type == "OUTPUT_MATERIAL")
-            noise = add_node(tree, "ShaderNodeTexNoise", {"Scale": 6, "Detail": 0})
-            inked = add_node(tree, "ShaderNodeMath", {0: noise.outputs[0], 1: 0.56}, operation="GREATER_THAN")
-            ink = add_node(tree, "ShaderNodeBsdfDiffuse", {"Color": (0.7, 0.08, 0.05, 1)})
-            mixed = add_node(tree, "ShaderNodeMixShader", dict(enumerate(n.outputs[0] for n in (inked, metal, ink))))
-            tree.links.new(mixed.outputs[0], output.inputs[0])
-            bpy.context.view_layer.objects.active = vase
-            bpy.ops.wm.save_as_mainfile(filepath=str(path.absolute()))
+        in_blender.run(Path(__file__).with_name("printed_vase.py"), path.absolute())
     return path
 
 

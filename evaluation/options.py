@@ -4,14 +4,12 @@ import argparse
 import json
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ..formats.events import Listener
 from ..formats.places import written
 from ..trainer.settings import DEVICES
 from .protocol import BACKGROUNDS, DEFAULT_MAP_HEIGHT, Protocol
-
-T = TypeVar("T")
 
 
 def chosen[T](kind: type[T], arguments: argparse.Namespace) -> T:

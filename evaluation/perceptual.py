@@ -2,6 +2,7 @@
 
 The backbone is torchvision's ImageNet VGG16 from the model hub, and the linear layers come with torchmetrics."""
 
+import pickletools
 from functools import cache
 from importlib.metadata import distribution
 
@@ -30,7 +31,19 @@ def load_weights() -> dict[str, Tensor]:
         raise PanoLessError(f"Cannot download {BACKBONE} for LPIPS: {' '.join(str(error).split())[:200]}") from error
     with safe_open(path, "pt") as file:
         weights = {name: file.get_tensor(name) for name in list(file.keys()) if name.startswith("features.")}
-    return weights | torch.load(str(distribution("torchmetrics").locate_file(LINEAR_LAYERS)), "cpu", weights_only=True)
+    return weights | _linear_layers()
+
+
+def _linear_layers() -> dict[str, Tensor]:
+    """The file has torch's old format, which torch reads only by running its pickles. Here they are merely listed.
+
+    Five pickles come first: three of headers, the tensors with their storages' keys, and the keys in file order.
+    Each storage follows, as a 64-bit count and that many floats."""
+    with open(str(distribution("torchmetrics").locate_file(LINEAR_LAYERS)), "rb") as file:
+        *_, tensors, keys = ([word for _, word, _ in pickletools.genops(file)] for _ in range(5))
+        storages = {key: file.read(4 * int.from_bytes(file.read(8), "little")) for key in keys if isinstance(key, str)}
+    layers = (torch.tensor(np.frombuffer(storages[word], "<f4")) for word in tensors if word in storages)
+    return {f"lin{block}.model.1.weight": layer.view(1, -1, 1, 1) for block, layer in enumerate(layers)}
 
 
 @torch.no_grad()

@@ -17,7 +17,7 @@ class Preferences(bpy.types.AddonPreferences):
 
     python: StringProperty(
         name="Interpreter",
-        description="A Python 3.11 or newer that has the trainer's packages. Leave empty to let the add-on build one",
+        description="A Python 3.14 that has the trainer's packages. Leave empty to let the add-on build one",
         subtype="FILE_PATH",
         update=_forget_diagnosis,
     )

@@ -7,14 +7,14 @@ from pathlib import Path
 import bpy
 
 from ..benchmark_gen.arcs import plan_views
+from ..benchmark_gen.arguments import SCRIPT, as_arguments, script_command
 from ..benchmark_gen.geometry import Geometry
-from ..benchmark_gen.options import as_arguments
 from ..benchmark_gen.recipe import Recipe
 from ..benchmark_gen.record import LOCK, UNFINISHED
 from ..formats.errors import PanoLessError
 from . import box, sources, trainer_setup, world
 from .job import SUPERVISED, Step
-from .places import ROOT, new_run_folder
+from .places import new_run_folder
 from .running import Task
 
 RENDER_SHARE = 2.5  # rendering a capture takes about this many times as long as reconstructing from it
@@ -99,8 +99,7 @@ def _plan_render(task: Task, context: bpy.types.Context, test_views: int) -> Pat
         bpy.ops.wm.save_as_mainfile(filepath=str(copy), copy=True, compress=False, relative_remap=True)
     except RuntimeError as error:
         raise PanoLessError(f"Cannot save a copy of the scene to render: {str(error).strip()}") from error
-    blender = [bpy.app.binary_path, "--background", "--factory-startup", "--python"]
-    command = [*(blender if bpy.app.binary_path else [sys.executable, "-P"]), ROOT / "gen_shiny_partial.py", "--"]
+    command = script_command(bpy.app.binary_path or sys.executable, not bpy.app.binary_path, SCRIPT)
     command += ["--scene", copy, "-o", folder / CAPTURE, "--device", "cpu" if settings.device == "CPU" else "auto"]
     task.steps.append(Step("Starting the render", [*command, *as_arguments(recipe), *SUPERVISED], RENDER_SHARE))
     return folder

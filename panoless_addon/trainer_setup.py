@@ -1,7 +1,6 @@
 """Which Python runs the trainer, how it is built, and what it says about itself."""
 
 import json
-import os
 import shutil
 import sys
 from pathlib import Path
@@ -9,11 +8,14 @@ from typing import Any
 
 import bpy
 
+from ..formats.environments import interpreter
 from ..formats.errors import PanoLessError
 from .job import Step
 from .places import EXTENSION, ROOT, absolute, user_folder
 
-COMPLETE = "panoless-complete"  # lists the extras. It is written last, so a cancelled set-up does not count
+PYTHON = "3.14"
+# Lists the extras. It is written last, so a cancelled set-up does not count, and nor does one for another Python.
+COMPLETE = f"panoless-complete-{PYTHON}"
 FOOTAGE_EXTRAS = ("footage", "colmap", "colour")
 DOCTOR_SHARE = 0.03
 
@@ -73,25 +75,15 @@ def chosen_extras() -> list[str]:
     return [*FOOTAGE_EXTRAS * preferences().footage, *["cuda"] * preferences().cuda]
 
 
-def requirements(extras: list[str]) -> list[str]:
-    """An extra's mention of the project itself is left out, since the trainer runs from this extension's files."""
-    import tomllib
-
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-    optional = [line for extra in extras for line in project["optional-dependencies"][extra]]
-    return project["dependencies"] + [line for line in optional if not line.startswith("panoless[")]
-
-
 def install_steps(extras: list[str]) -> list[Step]:
     if not bpy.app.online_access:
         raise PanoLessError("Set-up downloads packages: allow online access in Preferences > System > Network.")
     script = ["-I", "-X", "utf8", str(Path(__file__).with_name("install.py"))]
+    # Only the dependencies are installed, since the trainer runs from this extension's files.
+    requirements = ["--requirements", str(ROOT / "pyproject.toml"), *(f"--extra={extra}" for extra in extras)]
+    command: list[str | Path] = [sys.executable, *script, _runnable_uv(), _environment(), PYTHON, *requirements]
     (_environment() / COMPLETE).unlink(missing_ok=True)
-    return [
-        Step("Creating the environment", [sys.executable, *script, "create", _environment()], 0.02),
-        Step("Finding packages", [_own_python(), *script, "fill", *requirements(extras)], 0.95),
-        doctor_step(_command(_own_python())),
-    ]
+    return [Step("Starting the set-up", command, 1 - DOCTOR_SHARE), doctor_step(_command(_own_python()))]
 
 
 def finish_install(extras: list[str]) -> str:
@@ -104,7 +96,17 @@ def _environment() -> Path:
 
 
 def _own_python() -> Path:
-    return _environment() / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    return interpreter(_environment())
+
+
+def _runnable_uv() -> Path:
+    """A copy, since Blender unpacks an extension without its files' permissions, and its folder may be read-only."""
+    bundled = next((ROOT / "programs" / sys.platform).glob("uv*"), None)
+    if not bundled:
+        raise PanoLessError("This copy of the add-on has no uv for this system; install the zip from `make zip`.")
+    copy = shutil.copyfile(bundled, user_folder("programs") / bundled.name)
+    copy.chmod(0o755)
+    return copy
 
 
 def _command(python: str | Path) -> list[str | Path]:

@@ -80,7 +80,8 @@ def test_the_wheel_holds_the_whole_package_and_reconstructs(capture, tmp_path):
     shutil.copytree(
         ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "dist", "out", "*.egg-info", "__pycache__")
     )
-    subprocess.run([sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", site, source], check=True)
+    install = ["pip", "install", "--quiet", "--no-deps", "--python", sys.executable, "--target", site, source]
+    subprocess.run([sys.executable, "-m", "uv", *install], check=True)
     for part in (*MAY_IMPORT, "scenes"):
         files = {path.relative_to(source) for path in (source / part).rglob("*") if path.is_file()}
         assert files and all((site / "panoless" / path).is_file() for path in files if path.suffix != ".md")

@@ -1,14 +1,11 @@
 """The job that readies a scene: rendering it if it is not a dataset yet, and noting what is in it."""
 
-import subprocess
-import sys
-from collections import deque
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...benchmark_gen.options import as_arguments
+from ...benchmark_gen.options import render
 from ...formats.errors import PanoLessError
-from ...formats.events import Event, Listener
+from ...formats.events import Listener
 from ...formats.folders import LITTER, file_digest
 from ...formats.paths import find_image
 from ...formats.photos import read_photo
@@ -16,8 +13,6 @@ from ...formats.transforms import find_transforms, read_transforms
 from ..truth import read_truth
 from .plan import is_dataset
 from .workspace import DATASETS, claimed, fingerprint, named
-
-COMMAND = (sys.executable, "-P", str(Path(__file__).parents[2] / "__main__.py"))
 
 
 @dataclass(frozen=True)
@@ -34,6 +29,7 @@ class DatasetJob:
     source: str
     rendering: dict[str, int]
     device: str
+    blender: str | None = None
 
     def __str__(self) -> str:
         return self.name
@@ -42,25 +38,9 @@ class DatasetJob:
         with claimed(self.workspace, DATASETS, named(self.name, self.rendering)) as folder:
             if is_dataset(self.source):
                 return _examined(Path(self.source))
-            options = [*as_arguments(self.rendering), "--device", "cpu" if self.device == "cpu" else "auto"]
-            _generate([self.source, "--output", str(folder), *options], listener)
+            device = "cpu" if self.device == "cpu" else "auto"
+            render(self.source, folder, self.rendering, device, self.blender, listener)
             return _examined(folder)
-
-
-def _generate(arguments: list[str], listener: Listener) -> None:
-    """In a process of its own, since Blender wants the main thread and keeps its memory."""
-    command = [*COMMAND, "generate", *arguments, "--progress", "json", "--exit-with-stdin"]
-    last_words = deque(["it said nothing"], maxlen=1)
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
-        for line in child.stdout or ():
-            event = Event.from_line(line)
-            if event and event.kind == "error":
-                raise PanoLessError(event.text)
-            if event and event.kind in ("progress", "note", "warning"):
-                listener(event)
-            last_words.append(line.decode(errors="replace").strip())
-        if child.wait():  # before the block's end closes standard input, which would interrupt the child
-            raise PanoLessError(f"The generator ended with status {child.returncode}: {last_words[0]}")
 
 
 def _examined(folder: Path) -> Dataset:

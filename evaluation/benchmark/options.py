@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from ...benchmark_gen.options import SCENE_HELP
+from ...benchmark_gen.arguments import SCENE_HELP
+from ...benchmark_gen.options import add_blender
 from ...benchmark_gen.recipe import SETTINGS, Recipe
 from ...formats.events import Event, Listener
 from ...formats.extras import require
@@ -31,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--lpips", action="store_true", help="add LPIPS, which needs the lpips extra and is slow on a CPU")
     add("--device", choices=DEVICES, help="default: auto")
     add("--scheduler", metavar="ADDRESS", help="of a Dask cluster that sees the same folders; default: run here")
+    add_blender(parser)
     group = parser.add_argument_group("rendering", "For the scenes that are not datasets yet.")
     for name in RENDERING:
         words = f"{SETTINGS[name].help}; default: {getattr(Recipe, name)}"
@@ -43,4 +45,4 @@ def run(arguments: argparse.Namespace, listener: Listener) -> None:
     require("benchmark")
     from .sweep import benchmark
 
-    listener(Event("done", str(benchmark(plan, arguments.output, arguments.scheduler, listener))))
+    listener(Event("done", str(benchmark(plan, arguments.output, arguments.scheduler, listener, arguments.blender))))

@@ -21,7 +21,9 @@ from .workspace import FORMAT_VERSION, REPORT, REPORT_KIND, open_workspace
 TABLES, RESULTS = "tables.md", "results.json"
 
 
-def benchmark(plan: Plan, output: Path, scheduler: str | None = None, listener: Listener = ignore) -> Path:
+def benchmark(
+    plan: Plan, output: Path, scheduler: str | None = None, listener: Listener = ignore, blender: str | None = None
+) -> Path:
     """Do what `output` lacks of the plan, here or on the Dask cluster at `scheduler`. Returns the tables' file."""
     output = Path(output).resolve()
     if plan.lpips and not scheduler:
@@ -31,7 +33,8 @@ def benchmark(plan: Plan, output: Path, scheduler: str | None = None, listener: 
     with open_runner(scheduler, listener) as runner:
         open_workspace(output)
         scenes = [
-            DatasetJob(output, name, source, plan.rendering, plan.device) for name, source in plan.sources.items()
+            DatasetJob(output, name, source, plan.rendering, plan.device, blender)
+            for name, source in plan.sources.items()
         ]
         datasets = dict(zip(plan.sources, _finish(runner, scenes, listener, must_succeed=True), strict=True))
         runs = plan.runs()

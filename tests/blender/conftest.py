@@ -1,16 +1,31 @@
 """Every test runs against the built zip, installed into a clean profile."""
 
-import runpy
+import os
+import py_compile
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-extension = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "extension.py"))
-ARCHIVE = extension["start_blender"]("tests")
-MODULE = extension["MODULE"]
+ROOT = Path(__file__).parents[2]
+MODULE = "bl_ext.user_default.panoless"
+# Each Blender keeps its folder from run to run, so the trainer's kernels stay cached.
+PROFILE = ROOT / "build" / f"profile-tests-{sys.version_info.major}.{sys.version_info.minor}"
+
+shutil.rmtree(PROFILE, ignore_errors=True)
+os.environ.setdefault("PANOLESS_TEST_PYTHON", str(ROOT / ".venv/bin/python"))
+os.environ |= {"BLENDER_USER_RESOURCES": str(PROFILE), "PANOLESS_BLENDER": sys.executable}
+BUILD = [os.environ["PANOLESS_TEST_PYTHON"], ROOT / "tools/extension.py", "--for-this-machine", PROFILE]
+py_compile.compile(ROOT / "formats/__init__.py")  # leaves a cache, as any use of a checkout may
+subprocess.run(BUILD, check=True)
+(ARCHIVE,) = PROFILE.glob("*.zip")
 
 import bpy  # noqa: E402
+
+bpy.ops.extensions.package_install_files(filepath=str(ARCHIVE), repo="user_default", enable_on_install=True)
+
 import studio  # noqa: E402
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -15,7 +14,7 @@ from bl_ext.user_default import panoless
 from mathutils import Vector
 
 INSTALLED = Path(panoless.__file__).parent
-TRAINER_PYTHON = os.environ.get("PANOLESS_TEST_PYTHON", sys.executable)
+TRAINER_PYTHON = os.environ["PANOLESS_TEST_PYTHON"]
 CITY = INSTALLED / "scenes" / "hdri" / "city.exr"
 CODE_GAIN = 3.0  # well above 1, so that any clipping or sRGB curve shows
 AROUND = [(1, 0, 0), (-1, 0, 0), (0, 1, 0), (0, -1, 0), (0.28, 0, 0.96), (0, 0.28, -0.96)]  # Cycles wraps at a pole

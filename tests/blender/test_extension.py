@@ -1,14 +1,18 @@
 """The zip, registration, stored settings and the trainer's set-up."""
 
 import json
+import select
+import socket
 import subprocess
 import sys
 import tomllib
+import venv
 import zipfile
 from pathlib import Path
 
 import addon_utils
 import bpy
+import psutil
 import pytest
 import studio
 from bl_ext.user_default.panoless.benchmark_gen.recipe import SETTINGS
@@ -98,29 +102,53 @@ def test_set_up_honours_online_access(preferences):
         bpy.ops.panoless.reconstruct_environment()
 
 
-def test_set_up_builds_an_environment_of_its_own(online, preferences, windowed, tmp_path, monkeypatch):
-    """The whole install runs where it can reuse this Python's torch, and one small package stands for it elsewhere."""
-    whole = sys.executable == studio.TRAINER_PYTHON
-    if whole:
-        from importlib.metadata import version
+def test_set_up_builds_an_environment_of_its_own(online, preferences, windowed):
+    """It replaces the one that an earlier release made from Blender's Python."""
+    earlier = Path(bpy.utils.extension_path_user(MODULE, path="trainer", create=True))
+    venv.create(earlier, symlinks=True)
+    (earlier / "panoless-complete").write_text("footage colmap colour")
+    assert not trainer_setup.is_set_up()
 
-        (tmp_path / "pins.txt").write_text(f"torch=={version('torch').partition('+')[0]}")
-        monkeypatch.setenv("PIP_CONSTRAINT", str(tmp_path / "pins.txt"))
-    else:
-        monkeypatch.setattr(tomllib, "loads", lambda text: {"project": {"dependencies": ["tqdm"]}})
     blenders_packages = sorted(Path(pytest.__file__).parents[1].iterdir())
-    stages = set()
     bpy.ops.panoless.set_up_trainer()
-    studio.wait_for(lambda: not windowed.tick(), lambda: stages.add(windowed.job.stage))
-    diagnosis = json.loads(preferences.diagnosis or pytest.fail(windowed.job.error))
-    assert Path(diagnosis["python"]).is_relative_to(bpy.utils.extension_path_user(MODULE))
-    assert diagnosis["packages"]["tqdm"] and sorted(Path(pytest.__file__).parents[1].iterdir()) == blenders_packages
-    assert trainer_setup.is_set_up() == diagnosis["ready"] == whole
-    assert trainer_setup.lacks_footage() == whole
-    assert "Unpacking" in stages if whole else "torch" in windowed.job.error
-
-    bpy.ops.panoless.set_up_trainer()
-    studio.wait_for(lambda: windowed.job.stage != "Creating the environment", windowed.tick)
-    bpy.ops.panoless.cancel()
     studio.wait_for(lambda: not windowed.tick())
-    assert windowed.job.state == "cancelled" and not trainer_setup.is_set_up()
+    diagnosis = json.loads(preferences.diagnosis or pytest.fail(windowed.job.error))
+    assert Path(diagnosis["python"]).is_relative_to(earlier) and diagnosis["python_version"].startswith("3.14.")
+    assert diagnosis["ready"] and trainer_setup.is_set_up() and trainer_setup.lacks_footage()
+    assert sorted(Path(pytest.__file__).parents[1].iterdir()) == blenders_packages
+
+
+def test_set_up_installs_the_extras_and_not_the_project(online, preferences):
+    preferences.footage = preferences.cuda = True
+    install, _ = trainer_setup.install_steps(trainer_setup.chosen_extras())
+    with subprocess.Popen(install.command, stdin=subprocess.PIPE) as step:
+        assert step.wait() == 0
+    folder = Path(bpy.utils.extension_path_user(MODULE, path="trainer"))
+    installed = {path.name.partition("-")[0] for path in folder.glob("lib/*/site-packages/*.dist-info")}
+    assert {"av", "pycolmap", "opencolorio", "gsplat", "ninja"} <= installed and "panoless" not in installed
+
+
+def test_a_stalled_set_up_is_cancelled_and_leaves_no_process(online, windowed, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        bpy.ops.panoless.set_up_trainer()
+        studio.wait_for(lambda: select.select([silent], [], [], 0)[0] or not windowed.tick())
+        processes = psutil.Process().children(recursive=True)
+        assert "uv" in [process.name() for process in processes]
+        bpy.ops.panoless.cancel()
+        studio.wait_for(lambda: not windowed.tick())
+        assert windowed.job.state == "cancelled" and not trainer_setup.is_set_up()
+        assert all(map(studio.has_ended, processes))
+
+
+def test_a_failed_set_up_names_its_cause(online, tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_DEFAULT_INDEX", tmp_path.as_uri())
+    with pytest.raises(RuntimeError, match=r"Cannot make a Python environment: No solution .* was not found"):
+        bpy.ops.panoless.set_up_trainer()
+    assert not trainer_setup.is_set_up()
+
+
+def test_an_older_interpreter_is_refused_by_its_version(preferences):
+    preferences.python = sys.executable
+    with pytest.raises(RuntimeError, match=rf"needs Python 3\.14, and .* is 3\.{sys.version_info.minor}"):
+        bpy.ops.panoless.check_trainer()

@@ -232,6 +232,12 @@ def test_bad_input_is_refused_and_nothing_is_lost(tmp_path):
     assert (tmp_path / "mine/notes.txt").read_text() == "not that" and not list(tmp_path.glob("out*"))
 
 
+def test_a_dataset_is_not_replaced_by_one_that_reads_its_map(tmp_path):
+    world = make("mirror", tmp_path / "out") / "truth/environment.exr"
+    with pytest.raises(PanoLessError, match="is an input"):
+        make("mirror", tmp_path / "absent/../out", hdri=str(world))
+
+
 def test_a_gpu_is_used_where_there_is_one():
     cards = [SimpleNamespace(type="CUDA", use=False), SimpleNamespace(type="CPU", use=True)]
     preferences = SimpleNamespace(

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from bl_ext.user_default.panoless.benchmark_gen import options
+from bl_ext.user_default.panoless.benchmark_gen import arguments
 from bl_ext.user_default.panoless.benchmark_gen.arcs import Ball, jittered, plan_views
 from bl_ext.user_default.panoless.benchmark_gen.lathe import lathe
 from bl_ext.user_default.panoless.benchmark_gen.recipe import PATHS, Recipe, load_recipe
@@ -106,6 +106,6 @@ def test_a_bad_scene_file_is_refused_in_one_line(tmp_path, text, cause):
 def test_settings_survive_the_command_line():
     settings = {"object": "--odd name é", "span": (10.0, 20.5), "azimuth": -90.0, "distance": 1e-05, "size": 64}
     parser = argparse.ArgumentParser()
-    options.add_arguments(parser)
-    parsed = parser.parse_args(["a.blend", "-o", "out", *options.as_arguments(settings)])
+    arguments.add_settings(parser)
+    parsed = parser.parse_args(arguments.as_arguments(settings))
     assert Recipe(**{name: getattr(parsed, name) for name in settings}) == Recipe(**settings)

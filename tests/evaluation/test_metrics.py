@@ -85,7 +85,10 @@ def test_resampling_keeps_directions_in_place(height):
 
 
 def test_lpips_is_torchmetrics(monkeypatch):
-    """The reference builds its backbone with torchvision, so it is handed the same layers, built from VGG's table."""
+    """The reference builds its backbone with torchvision, so it is handed the same layers, built from VGG's table.
+
+    Its linear layers are in a file that torch now refuses, so it gets ours. The score that it gave when it read them
+    itself, on torch 2.13, checks those."""
     from torchmetrics.functional.image import lpips as reference
 
     layers, channels = [], 3
@@ -96,10 +99,11 @@ def test_lpips_is_torchmetrics(monkeypatch):
     backbone = nn.ModuleDict({"features": nn.Sequential(*layers)})
     assert not backbone.load_state_dict(perceptual.load_weights(), strict=False).missing_keys
     monkeypatch.setattr(reference, "_get_tv_model_features", lambda *_: backbone["features"])
+    monkeypatch.setattr(torch, "load", lambda *_, **__: perceptual.load_weights())
     image, truth = pair(3, 40)
     tensors = [torch.tensor(one / 255, dtype=torch.float32).permute(2, 0, 1)[None] for one in (image, truth)]
     expected = float(reference.learned_perceptual_image_patch_similarity(*tensors, net_type="vgg", normalize=True))
-    assert expected > 0.1
+    assert expected == pytest.approx(0.260261, abs=1e-5)
     assert perceptual.lpips(image, truth, np.ones((40, 80))) == pytest.approx(expected, abs=1e-5)
     left = np.tile(np.arange(80) < 40, (40, 1))
     half = np.where(left[..., None], image, truth)

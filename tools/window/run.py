@@ -24,7 +24,7 @@ if __name__ == "__main__":
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
     addon = profile / "scripts" / "addons" / "panoless"
-    zipfile.ZipFile(extension.build(profile)).extractall(addon)
+    zipfile.ZipFile(extension.build(extension.chosen_blender(), profile)).extractall(addon)
     with (addon / "__init__.py").open("a") as file:
         file.write('\nbl_info = {"name": "PanoLess", "blender": (3, 4, 0), "category": "Lighting"}\n')
     shim = shlex.quote(str(HERE / "old_blender.py"))

@@ -4,13 +4,10 @@ import itertools
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 THREADS: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 PIECES_PER_THREAD = 8  # enough that uneven pieces even out
@@ -19,7 +16,7 @@ SCRATCH_BYTES = 256 << 20  # `accumulate` uses fewer threads rather than more me
 _pool = ThreadPoolExecutor(THREADS)
 
 
-def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def each[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`map` in parallel. The caller works too, so calls may nest. Items start in order, and none after a failure."""
     jobs = list(items)
     results: list[Any] = [None] * len(jobs)
@@ -41,7 +38,7 @@ def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     return results
 
 
-def lazily(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+def lazily[T, R](function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
     """`each`, a few items at a time, for a stream that is long or whose progress is shown."""
     items = iter(items)
     while batch := list(itertools.islice(items, THREADS)):

@@ -68,7 +68,7 @@ class Surface:
         inside = self.node_values() < 0
         return ndimage.maximum_filter(inside, 2, origin=-1) & ~ndimage.minimum_filter(inside, 2, origin=-1)
 
-    def subdivided(self) -> "Surface":
+    def subdivided(self) -> Surface:
         """Exactly the same spline with cells half the size, on a grid cut down to the object."""
         fine = self.coefficients
         for _ in range(3):
@@ -78,10 +78,10 @@ class Surface:
             fine = np.moveaxis(fine, 0, -1)
         inside = np.argwhere(fine < 0.5 * self.cell)
         low, high = (inside.min(0) - MARGIN + 1).clip(0), inside.max(0) + MARGIN
-        kept = np.ascontiguousarray(fine[tuple(map(slice, low, high))])
+        kept = np.ascontiguousarray(fine[tuple(map(slice, low, high, strict=True))])
         return Surface(kept, self.origin + self.cell * (1 + low) / 2, self.cell / 2)
 
-    def moved(self, change: np.ndarray, free: np.ndarray) -> "Surface":
+    def moved(self, change: np.ndarray, free: np.ndarray) -> Surface:
         """Add `change` to the `free` coefficients. The others follow the nearest free one, so that the surface can
         move on into them, and far ones are reset to a distance, so that tracing stays safe. No new piece appears, as a
         smooth continuation beyond a tip would have one do."""
@@ -94,7 +94,7 @@ class Surface:
         coefficients[(pieces > 0) & ~np.isin(pieces, pieces[self.coefficients < 0])] *= -1
         return replace(self, coefficients=coefficients)
 
-    def transformed(self, scale: float, shift: np.ndarray) -> "Surface":
+    def transformed(self, scale: float, shift: np.ndarray) -> Surface:
         """The surface with every point p at `scale * p + shift`."""
         return Surface(self.coefficients * np.float32(scale), scale * self.origin + shift, scale * self.cell)
 
