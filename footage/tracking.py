@@ -2,12 +2,14 @@
 
 import itertools
 from collections.abc import Callable, Iterator
+from functools import cache
 
 import cv2
 import numpy as np
 
 from ..formats.errors import PanoLessError
 from ..trainer.compute.threads import lazily
+from .parallax import Parallax
 from .segmenter import SIDE, Candidate, Segmenter, overlap
 from .sources import Box
 from .views import View
@@ -15,8 +17,11 @@ from .views import View
 MASK_SIDE = 1024  # pixels
 PROBES = (0.5, 0.2, 0.8)  # where in the sequence the object is looked for
 SIZES, ASPECTS = (0.18, 0.35, 0.55, 0.8), (0.5, 1.0, 1.7)  # of the boxes tried there, in the picture's shorter side
-FINALISTS = 4
-OFF_CENTRE = 0.25  # of the picture; a thing this far from the middle is a third as likely to be the subject
+SEARCH_SIZE, SEARCH_STRIDE = 0.35, 0.22  # of the boxes tried away from the middle, likewise
+FINALISTS = 4  # answers that are asked about again
+FULL_RELIEF = 0.3  # share of a thing that must show parallax; its plain parts cannot
+FLAT = 0.1  # the merit of a thing that shows none, as a mirror hung on a wall may
+OFF_CENTRE = 0.3  # of the picture; a thing this far from the middle is a third as likely to be the subject
 AREAS = (0.002, 0.85)  # shares of the picture between which a thing can be the object
 LEAST_CONFIDENCE = 0.6
 FOLLOWED, RECOGNISED = 0.7, 0.45  # matches at which to look no further, and below which the object is not there
@@ -51,19 +56,36 @@ def _boxed(segmenter: Segmenter, view: View, box: Box) -> Candidate:
 
 
 def _find(segmenter: Segmenter, views: list[View]) -> tuple[int, Candidate]:
-    """The clearest, most central thing that the other probes show too, and the index of its view."""
-    probes = []
-    for index in (round(share * (len(views) - 1)) for share in PROBES):
-        segmenter.show(views[index].picture(MASK_SIDE))
-        probes.append((index, _finalists(segmenter, _central_boxes(views[index]), _prominence)))
+    """The most prominent thing that stands out in 3D and that the other probes show too, and the index of its view."""
+    indices = [round(share * (len(views) - 1)) for share in PROBES]
+    probes = [_sightings(segmenter, views, index) for index in indices]
 
     def support(subject: Candidate) -> float:
-        return sum(max((_prominence(c) * _likeness(subject, c) for c in found), default=0) for _, found in probes)
+        return sum(max((merit * _likeness(subject, c) for c, merit in found.items()), default=0) for found in probes)
 
-    clear = [(index, c) for index, found in probes for c in found if c.confidence > LEAST_CONFIDENCE and _prominence(c)]
+    clear = {
+        (index, candidate): merit * support(candidate)
+        for index, found in zip(indices, probes, strict=True)
+        for candidate, merit in found.items()
+        if candidate.confidence > LEAST_CONFIDENCE and merit
+    }
     if not clear:
-        raise PanoLessError("No object was found near the middle of the frames; give a box around it with --box.")
-    return max(clear, key=lambda pair: _prominence(pair[1]) * support(pair[1]))
+        raise PanoLessError("No object was found in the frames; give a box around it with --box.")
+    return max(clear, key=clear.__getitem__)
+
+
+def _sightings(segmenter: Segmenter, views: list[View], index: int) -> dict[Candidate, float]:
+    """The things in one view that may be the subject, each with its merit."""
+    segmenter.show(views[index].picture(MASK_SIDE))
+    parallax = Parallax(views, index)
+
+    @cache
+    def merit(candidate: Candidate) -> float:
+        if candidate.confidence < LEAST_CONFIDENCE:
+            return FLAT * _prominence(candidate)
+        return _prominence(candidate) * (FLAT + min(parallax.relief(candidate.region) / FULL_RELIEF, 1))
+
+    return {candidate: merit(candidate) for candidate in _finalists(segmenter, _search_boxes(views[index]), merit)}
 
 
 def _follow(segmenter: Segmenter, subject: Candidate, last: Candidate) -> Candidate | None:
@@ -113,10 +135,14 @@ def _best(segmenter: Segmenter, boxes: np.ndarray, merit: Callable[[Candidate], 
     return max(_finalists(segmenter, boxes, merit), key=merit, default=None)
 
 
-def _central_boxes(view: View) -> np.ndarray:
+def _search_boxes(view: View) -> np.ndarray:
+    """Of many shapes and sizes in the middle, and of one size all around it."""
     shorter = min(view.width, view.height) / np.array([view.width, view.height])
     halves = [size * shorter * np.sqrt([aspect, 1 / aspect]) / 2 for size in SIZES for aspect in ASPECTS]
-    return np.array([[*(0.5 - half), *(0.5 + half)] for half in halves])
+    columns, rows = (np.linspace(0.25, 0.75, round(0.5 / (SEARCH_STRIDE * side)) + 1) for side in shorter)
+    half = SEARCH_SIZE * shorter / 2
+    around = [[*(centre - half), *(centre + half)] for centre in np.array(list(itertools.product(columns, rows)))]
+    return np.array([[*(0.5 - half), *(0.5 + half)] for half in halves] + around)
 
 
 def _prominence(candidate: Candidate) -> float:
