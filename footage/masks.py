@@ -21,7 +21,7 @@ def find(views: list[View], box: Box | None, device: str, job: Job) -> None:
     """Rough masks, for the views in which the object is recognised."""
     count = 0
     for view, mask in rough_masks(views, box, device, job.advance):
-        write_image(job.folder / view.mask_name, np.uint8(255) * mask)
+        write_image(job.folder / view.mask_name, mask)
         count += 1
     if count < MIN_VIEWS:
         raise PanoLessError(
@@ -58,9 +58,9 @@ def tighten(shots: list[Shot], rough: Path, job: Job) -> None:
 def nearest(views: list[View], folder: Path, index: int) -> np.ndarray:
     """The mask of a view, or else of the closest in the sequence that has one."""
     order = sorted(range(len(views)), key=lambda other: abs(other - index))
-    return next(mask for other in order if (mask := _read(folder, views[other])) is not None)
+    return next(mask > 0.5 for other in order if (mask := _read(folder, views[other])) is not None)
 
 
 def _read(folder: Path, view: View) -> np.ndarray | None:
     path = folder / view.mask_name
-    return read_photo(path).colour[..., 0] > 127 if path.is_file() else None
+    return read_photo(path).colour[..., 0] / np.float32(255) if path.is_file() else None

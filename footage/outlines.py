@@ -3,12 +3,13 @@
 import cv2
 import numpy as np
 from scipy import ndimage
-from skimage.measure import find_contours
+from skimage.measure import find_contours, points_in_poly
 
 from ..formats.sphere import unit
 
 Outline = list[np.ndarray]  # the object's and its holes', each with the object on the same hand
 
+DOUBTED, SURE = 0.75, 0.9  # a rough mask's value where the segmenter is unsure of the object, and one above that
 OVERHANG = 16  # pixels by which the outline of a cut object runs on beyond the frame
 SHORTEST = 24  # pixels around; less is a speck
 ROUGH_BLUR = 0.007  # of a rough mask's size; takes out the stairs of the model's coarse grid
@@ -30,12 +31,23 @@ def trace(coverage: np.ndarray, blur: float) -> Outline:
     return [loop[:-1, ::-1] + (left, top) - OVERHANG - 0.5 for loop in loops if len(loop) > SHORTEST]
 
 
-def trace_rough(mask: np.ndarray | None, width: int, height: int) -> Outline:
-    """Of a boolean mask of any size, in the pixels of a frame of this one."""
-    if mask is None or not mask.any():
+def trace_rough(rough: np.ndarray | None, width: int, height: int) -> Outline:
+    """Of a rough mask of any size, in the pixels of a frame of this one."""
+    if rough is None or not (mask := rough > 0.5).any():
         return []
     scale = np.divide((width, height), mask.shape[::-1])
     return [scale * loop for loop in trace(mask, ROUGH_BLUR * np.sqrt(mask.sum()))]
+
+
+def is_hole(loop: np.ndarray) -> bool:
+    return cv2.contourArea(loop.astype(np.float32), oriented=True) < 0
+
+
+def with_holes(outline: Outline, holes: Outline) -> Outline:
+    """With these holes in place of its own, unless none of them lies inside it."""
+    outer = [loop for loop in outline if not is_hole(loop)]
+    inside = [hole for hole in holes if any(points_in_poly(hole, loop).all() for loop in outer)]
+    return outer + inside if inside else outline
 
 
 def fill(outline: Outline, width: int, height: int) -> np.ndarray:
@@ -48,6 +60,12 @@ def fill(outline: Outline, width: int, height: int) -> np.ndarray:
         cv2.fillPoly(fine, [(SUBPIXELS * (loop - low) - 0.5).round().astype(np.int32) for loop in outline], (255,))
         mask[low[1] : high[1], low[0] : high[0]] = cv2.resize(fine, tuple(high - low), interpolation=cv2.INTER_AREA)
     return mask
+
+
+def largest_piece(mask: np.ndarray) -> np.ndarray:
+    """Of a boolean mask."""
+    count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
+    return labels == 1 + stats[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else mask
 
 
 def extent(outline: Outline) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..formats.errors import PanoLessError
 from ..formats.sphere import unit
+from .outlines import DOUBTED, largest_piece
 
 MODEL = "facebook/sam2.1-hiera-tiny"
 SIDE = 384  # pixels that the model sees: a tenth of the time of its usual 1024, and outlines are refined later anyway
@@ -35,7 +36,9 @@ class Candidate:
         return np.array([left, top, left + width, top + height]) / len(self.region)
 
     def mask(self, width: int, height: int) -> np.ndarray:
-        return _tidied(cv2.resize(self.logits + GENEROSITY, (width, height), interpolation=cv2.INTER_CUBIC))
+        """Rough, in 8 bits: white where the model is sure of the object, and light grey where it is not."""
+        logits = cv2.resize(self.logits + GENEROSITY, (width, height), interpolation=cv2.INTER_CUBIC)
+        return _tidied(logits) * np.where(logits > SURE, np.uint8(255), np.uint8(255 * DOUBTED))
 
 
 class Segmenter:
@@ -128,10 +131,7 @@ def _candidate(logits: np.ndarray, score: float, features: np.ndarray) -> Candid
 
 def _tidied(logits: np.ndarray) -> np.ndarray:
     """The largest piece. Only large holes that the model is sure of stay open, as in a handle."""
-    count, labels, stats, _ = cv2.connectedComponentsWithStats((logits > 0).view(np.uint8))
-    if count < 2:
-        return labels > 0
-    region = labels == 1 + stats[1:, cv2.CC_STAT_AREA].argmax()
+    region = largest_piece(logits > 0)
     _, gaps = cv2.connectedComponents(np.pad(~region, 1, constant_values=True).view(np.uint8), connectivity=4)
     outside, gaps = gaps[0, 0], gaps[1:-1, 1:-1]
     stays_open = np.bincount(gaps[logits < -2 * SURE], minlength=gaps.max() + 2) > LEAST_HOLE * region.sum()

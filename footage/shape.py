@@ -15,7 +15,7 @@ from ..trainer.compute.threads import each
 from ..trainer.frame import Frame
 from ..trainer.hull import Cone, carve
 from ..trainer.material import Material
-from ..trainer.placement import place
+from ..trainer.placement import Placement, place
 from ..trainer.surface.grid import Surface
 from .outlines import Outline, extent, fill, trace
 from .shots import Shot
@@ -50,12 +50,7 @@ class Shape:
 
 def fit_shape(outlines: dict[Shot, Outline], cells_across: int, quorum: float, bend: float) -> Shape:
     """A few outlines may be wholly wrong, and many in part: a hollow needs all the views within `quorum` radians."""
-    if not (frames := [frame for shot in agreeing(outlines) if (frame := _frame(shot, outlines[shot]))]):
-        raise PanoLessError(
-            "The cameras do not circle one common object; walk around it, and if the wrong thing was masked, give a "
-            "box around it with --box."
-        )
-    placement, frames = place(frames)
+    placement, frames = place_outlines(outlines)
     poses = Poses.as_listed([frame.camera for frame in frames])
     hull = _generous_hull(frames, cells_across, quorum)
     estimate = Estimate(hull, poses, np.zeros((len(frames), 3)), Material.named(None))
@@ -64,6 +59,16 @@ def fit_shape(outlines: dict[Shot, Outline], cells_across: int, quorum: float, b
         estimate = iterate(task, estimate)
     vertices, _, triangles = estimate.surface.subdivided().mesh()
     return Shape(placement.centre + placement.radius * vertices, triangles)
+
+
+def place_outlines(outlines: dict[Shot, Outline]) -> tuple[Placement, list[Frame]]:
+    """Where the object is, and the outlines that agree with that, as masks in its working frame."""
+    if not (frames := [frame for shot in agreeing(outlines) if (frame := _frame(shot, outlines[shot]))]):
+        raise PanoLessError(
+            "The cameras do not circle one common object; walk around it, and if the wrong thing was masked, give a "
+            "box around it with --box."
+        )
+    return place(frames)
 
 
 def _generous_hull(frames: list[Frame], cells_across: int, quorum: float) -> Surface:

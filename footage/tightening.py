@@ -5,11 +5,16 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial import KDTree
 
+from ..formats.poses import upright
 from ..trainer.align.smoothness import BEND
 from ..trainer.compute.threads import each
-from .outlines import Outline, extent, snap, trace_rough
-from .shape import fit_shape
+from .closeups import CloseUp
+from .ground import find_ground
+from .openings import find_openings
+from .outlines import Outline, extent, snap, trace_rough, with_holes
+from .shape import fit_shape, place_outlines
 from .shots import Shot
+from .underside import with_undersides
 
 SNAPPED_SIDE = 640  # pixels across the object at most, where edges are looked for
 FIRST_REACH = 0.02  # of the object's size; how far a rough outline may move
@@ -22,15 +27,37 @@ LEAST_REACH = 2.0  # pixels
 def tighten(
     shots: list[Shot], rough: Callable[[Shot], np.ndarray | None], advance: Callable[[float], None]
 ) -> dict[Shot, Outline]:
-    """An outline for each shot that shows the object, even if it has no `rough` mask, as when it is too dark."""
-    outlines = _snapped(shots, lambda shot: trace_rough(rough(shot), shot.view.width, shot.view.height), FIRST_REACH)
+    """An outline for each shot that shows the object, even if it has no `rough` mask, as when it is too dark.
+
+    Rough masks are of any size, and run from 0 to 1."""
+    guesses, openings = _guesses(shots, rough)
+    outlines = _snapped(shots, guesses.__getitem__, FIRST_REACH)
     for done, (cells_across, quorum, bend, reach) in enumerate(ROUNDS, 1):
         advance(done / (len(ROUNDS) + 1))
         drawn = dict(zip(shots, each(fit_shape(outlines, cells_across, quorum, bend).outline, shots), strict=True))
         if np.median([_gap(outline, drawn[shot]) for shot, outline in outlines.items()]) > FIRST_REACH:
             break  # the poses are off, or the object is not smooth; either way the frames know better
         outlines = _snapped(shots, drawn.__getitem__, reach)
-    return outlines
+    pierced = [shot for shot in outlines if openings.get(shot)]  # the shape is too coarse for holes
+    snapped = _snapped(pierced, lambda shot: outlines[shot] + openings[shot], FIRST_REACH)
+    return outlines | {shot: with_holes(outlines[shot], new[len(outlines[shot]) :]) for shot, new in snapped.items()}
+
+
+def _guesses(
+    shots: list[Shot], rough: Callable[[Shot], np.ndarray | None]
+) -> tuple[dict[Shot, Outline], dict[Shot, Outline]]:
+    """The rough masks' outlines, mended by how the surroundings move between views, and the openings in them."""
+    traced = each(lambda shot: trace_rough(rough(shot), shot.view.width, shot.view.height), shots)
+    outlines = dict(zip(shots, traced, strict=True))
+    placement = place_outlines(outlines)[0]
+    facing = [shot for shot in shots if outlines[shot] and shot.camera.project(placement.centre)[1] > placement.radius]
+    views = each(lambda shot: CloseUp.of(shot, rough(shot), placement), facing)
+    level = upright(np.array([shot.camera.to_world for shot in shots]))
+    if ground := find_ground(views, level):
+        views, before = with_undersides(views, ground, level), views
+        changed = [view for view, old in zip(views, before, strict=True) if not np.array_equal(view.mask, old.mask)]
+        outlines |= {view.shot: view.in_photograph(view.mask) for view in changed}
+    return outlines, {view.shot: loops for view, loops in find_openings(views, ground, level).items()}
 
 
 def _gap(outline: Outline, other: Outline) -> float:

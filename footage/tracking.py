@@ -114,7 +114,7 @@ def _closer(segmenter: Segmenter, picture: np.ndarray, found: Candidate) -> np.n
     left, top, right, bottom = (window * [width, height, width, height]).round().astype(int)
     part = np.s_[top:bottom, left:right]
     segmenter.show(picture[part])
-    before = cv2.resize(mask[part].view(np.uint8), (SIDE // 4, SIDE // 4), interpolation=cv2.INTER_NEAREST) > 0
+    before = cv2.resize(mask[part], (SIDE // 4, SIDE // 4), interpolation=cv2.INTER_NEAREST) > 0
     box = (found.box - np.tile(window[:2], 2)) / np.tile(extent, 2)
     again = _best(segmenter, box[None], lambda c: c.confidence * overlap(c.region, before))
     if again and again.confidence * overlap(again.region, before) > FOLLOWED:
