@@ -24,8 +24,9 @@ $(OLDEST)/ready: blender.mk | $(UV)
 $(NEWEST)/ready: blender.mk | $(UV)
 	$(call bpy_environment,3.13,bpy>=5.3)
 
-# Both Blenders run the trainer in .venv.
-test-blender: test-oldest-blender test-newest-blender
+# Both Blenders run the trainer in .venv. They take turns, since they share a profile.
+test-blender: setup
+	$(MAKE) -j1 test-oldest-blender test-newest-blender
 
 test-oldest-blender: setup $(OLDEST)/ready
 	$(OLDEST)/bin/pytest -q tests/blender

@@ -38,9 +38,9 @@ def bare_render(recipe: Recipe, device: str) -> np.ndarray:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path)
+    parser.add_argument("output", type=Path)
     parser.add_argument("scene")
     add_settings(parser)
     arguments = parser.parse_args()
     with cycles.quiet():
-        arguments.file.write_text(str(bare_render(recipe_of(arguments), "cpu")[0]))
+        arguments.output.write_text(str(bare_render(recipe_of(arguments), "cpu")[0]))

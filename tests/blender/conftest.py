@@ -11,8 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 MODULE = "bl_ext.user_default.panoless"
-# Each Blender keeps its folder from run to run, so the trainer's kernels stay cached.
-PROFILE = ROOT / "build" / f"profile-tests-{sys.version_info.major}.{sys.version_info.minor}"
+PROFILE = ROOT / "build/profile-tests"  # the same for each Blender and run, so the trainer's kernels compile once
 
 shutil.rmtree(PROFILE, ignore_errors=True)
 os.environ.setdefault("PANOLESS_TEST_PYTHON", str(ROOT / ".venv/bin/python"))
