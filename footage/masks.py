@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from ..formats.errors import PanoLessError
@@ -10,6 +11,7 @@ from ..formats.images import write_image
 from ..formats.photos import read_mask, read_photo
 from ..formats.poses import MIN_VIEWS
 from ..trainer.compute.threads import each
+from ..trainer.overlay import TILE, Tile, show_masks, some
 from .shots import Shot
 from .sources import Box
 from .steps import Job
@@ -26,7 +28,7 @@ def find(views: list[View], box: Box | None, device: str, job: Job) -> None:
     if count < MIN_VIEWS:
         raise PanoLessError(
             f"No object was found in more than {count} of the {len(views)} frames, so they share no subject; keep it "
-            "whole and near the middle, or give a box around it with --box."
+            f"whole and near the middle, or give a box around it with --box. {show_masks(tiles(views, job.folder))}"
         )
 
 
@@ -59,6 +61,17 @@ def nearest(views: list[View], folder: Path, index: int) -> np.ndarray:
     """The mask of a view, or else of the closest in the sequence that has one."""
     order = sorted(range(len(views)), key=lambda other: abs(other - index))
     return next(mask > 0.5 for other in order if (mask := _read(folder, views[other])) is not None)
+
+
+def tiles(views: list[View], folder: Path) -> list[Tile]:
+    """Some of the views that have a mask in the `folder`, or else some of those that have none."""
+
+    def tile(view: View) -> Tile:
+        picture, mask = view.picture(TILE), _read(folder, view)
+        size = picture.shape[1], picture.shape[0]
+        return picture, cv2.resize(np.zeros((1, 1)) if mask is None else mask, size, interpolation=cv2.INTER_AREA) > 0.5
+
+    return each(tile, some([view for view in views if (folder / view.mask_name).is_file()] or views))
 
 
 def _read(folder: Path, view: View) -> np.ndarray | None:

@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from ..formats.transforms import ListedFrame
+from ..trainer.overlay import showing_masks
 from . import masks
 from .frames import copy_photos, extract_frames, read_views
 from .shots import Shot, pose_file, read_shots
@@ -26,11 +27,13 @@ def make_capture(footage: Footage, colour_space: str | None, work: Work, device:
         rough = work.step("masks", "masks", fingerprint(given), partial(masks.adopt, views, photos, given))
     else:
         rough = work.step("masks", "rough", footage.box, partial(_find_masks, views, footage, device))
-    if footage.poses:
-        shots = [_listed_shot(view, entry) for view, entry in zip(views, footage.poses, strict=True)]
-    else:
-        shots = read_shots(work.step("poses", "poses", None, partial(_solve, views, rough)) / POSE_FILE, views)
-    exact = rough if given else work.step("outlines", "masks", pose_file(shots), partial(masks.tighten, shots, rough))
+    with showing_masks(partial(masks.tiles, views, rough)):
+        if footage.poses:
+            shots = [_listed_shot(view, entry) for view, entry in zip(views, footage.poses, strict=True)]
+        else:
+            shots = read_shots(work.step("poses", "poses", None, partial(_solve, views, rough)) / POSE_FILE, views)
+        tighten = partial(masks.tighten, shots, rough)
+        exact = rough if given else work.step("outlines", "masks", pose_file(shots), tighten)
     return work.conclude(POSE_FILE, pose_file([shot for shot in shots if (exact / shot.view.mask_name).is_file()]))
 
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from ..formats.errors import PanoLessError
 from ..formats.sphere import unit
 from ..trainer.align.iteration import Estimate, Task, iterate
 from ..trainer.align.observations import draw_outline
@@ -15,7 +14,8 @@ from ..trainer.compute.threads import each
 from ..trainer.frame import Frame
 from ..trainer.hull import Cone, carve
 from ..trainer.material import Material
-from ..trainer.placement import Placement, place
+from ..trainer.overlay import MaskError
+from ..trainer.placement import Placement, locate
 from ..trainer.surface.grid import Surface
 from .outlines import Outline, extent, fill, trace
 from .shots import Shot
@@ -64,11 +64,11 @@ def fit_shape(outlines: dict[Shot, Outline], cells_across: int, quorum: float, b
 def place_outlines(outlines: dict[Shot, Outline]) -> tuple[Placement, list[Frame]]:
     """Where the object is, and the outlines that agree with that, as masks in its working frame."""
     if not (frames := [frame for shot in agreeing(outlines) if (frame := _frame(shot, outlines[shot]))]):
-        raise PanoLessError(
+        raise MaskError(
             "The cameras do not circle one common object; walk around it, and if the wrong thing was masked, give a "
             "box around it with --box."
         )
-    return place(frames)
+    return locate(frames)
 
 
 def _generous_hull(frames: list[Frame], cells_across: int, quorum: float) -> Surface:

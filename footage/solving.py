@@ -18,6 +18,7 @@ from ..formats.events import Event
 from ..formats.poses import MIN_VIEWS, upright
 from ..formats.sphere import nearest_point
 from ..trainer.compute.threads import each
+from ..trainer.overlay import MaskError
 from .matching import is_turned, match_backdrop
 from .shots import Shot
 from .steps import Job
@@ -93,8 +94,9 @@ def _check_movement(database: Path) -> None:
             if len(matches):
                 shifts.append(np.median(np.hypot(*(places[one][matches[:, 0]] - places[other][matches[:, 1]]).T)))
     if not shifts:
-        raise PanoLessError(
-            "The frames share no backdrop from which to find the camera; film one subject, with detail behind it."
+        raise MaskError(
+            "The frames share no backdrop from which to find the camera; film one subject, with detail behind it that "
+            "the masks leave free."
         )
     if max(shifts) < STILL:
         raise PanoLessError("The camera never moves; leave the object still, and walk around it.")
@@ -137,9 +139,9 @@ def _is_sound(model: pycolmap.Reconstruction) -> bool:
 
 def _largest(models: list[pycolmap.Reconstruction], count: int, job: Job) -> pycolmap.Reconstruction:
     if not models:
-        raise PanoLessError(
+        raise MaskError(
             f"The camera could not be found in {MIN_VIEWS} of the {count} frames; walk around the object rather than "
-            "turning on the spot, and keep nearby things with detail in the picture."
+            "turning on the spot, and keep nearby things with detail in the picture and outside the masks."
         )
     if len(models) > 1:
         sizes = ", ".join(str(model.num_reg_images()) for model in models)

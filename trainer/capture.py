@@ -19,6 +19,7 @@ from ..formats.poses import MIN_VIEWS, find_images, read_poses
 from ..formats.transforms import ListedFrame
 from .compute.threads import each
 from .frame import Backdrop, Frame, decoded, respaced
+from .overlay import show_masks, tiles_of
 
 MIN_OBJECT_PIXELS = 64  # a smaller mask counts as empty
 BORDER = 8  # pixels kept around the mask
@@ -63,7 +64,8 @@ def load_capture(
     if np.median([_covered_border(frame) for frame, _ in usable]) > MOST_BORDER:
         raise PanoLessError(
             f"{source}: the masks cover the frames' edges, so they show no outline. They must be white on the object "
-            "and black around it; COLMAP's own masks are the other way round."
+            "and black around it; COLMAP's own masks are the other way round. "
+            + show_masks(tiles_of([frame for frame, _ in usable]))
         )
     return Capture(_with_recorded_exposures(usable), missing, empty)
 

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from ..formats.errors import PanoLessError
 from .compute.threads import each
 from .frame import Frame
+from .overlay import MaskError
 from .surface.grid import MARGIN, Surface, triangle_areas
 
 REACH = 1.5  # object radii; what a narrow arc leaves uncarved beyond this is cut off
@@ -42,9 +42,10 @@ def carve(frames: list[Frame], cells_across: float) -> Surface:
     cones = each(Cone, frames)
     some = cones[:: -(-len(cones) // SCOUTING_VIEWS)]
     rough = _sampled(some, np.full(3, -REACH), np.full(3, REACH), 2 * REACH / SCOUTING_CELLS)
-    if not (rough.coefficients < 0).any():
-        raise PanoLessError("No point lies inside all the masks: the poses or the lens do not belong to these frames.")
+    is_empty = rough.coefficients.min() >= 0
     rough = Surface(rough.coefficients - np.float32(rough.cell / 4), rough.origin, rough.cell)  # thin plates survive
+    if is_empty or rough.node_values().min() >= 0:
+        raise MaskError("No point lies inside all the masks: they, the poses or the lens do not fit these frames.")
     vertices, _, triangles = rough.mesh()
     cell = float(np.sqrt(triangle_areas(vertices, triangles).sum() / np.pi) / cells_across)
     return _sampled(cones, vertices.min(0) - MARGIN * cell, vertices.max(0) + MARGIN * cell, cell)

@@ -11,6 +11,7 @@ from ..formats.errors import PanoLessError
 from ..formats.sphere import nearest_point, unit
 from .compute.threads import each
 from .frame import Frame
+from .overlay import MaskError, showing_masks, tiles_of
 
 MIN_BASELINE = np.radians(1.0)  # root-mean-square angle between the views below which depth is a guess
 STILL = 1e-9  # of the cameras' coordinates; a metre on a map of the Earth is a hundred times more
@@ -32,7 +33,12 @@ def place(frames: list[Frame], source: Path | None = None) -> tuple[Placement, l
     """Meet the rays through the masks' middles. Returns the frames with their cameras in the working frame.
 
     `source` is named in a refusal."""
-    cameras = f"The cameras of {source}" if source else "The cameras"
+    with showing_masks(lambda: tiles_of(frames)):
+        return locate(frames, f"The cameras of {source}" if source else "The cameras")
+
+
+def locate(frames: list[Frame], cameras: str = "The cameras") -> tuple[Placement, list[Frame]]:
+    """`place`, for a caller who shows the masks itself."""
     rays, spreads = map(np.array, zip(*each(_cone, frames), strict=True))
     positions = np.array([frame.camera.position for frame in frames])
     if 1 - np.linalg.eigvalsh(rays.T @ rays / len(rays))[-1] < MIN_BASELINE**2 or _stand_still(positions):
@@ -40,9 +46,10 @@ def place(frames: list[Frame], source: Path | None = None) -> tuple[Placement, l
     centre = nearest_point(positions, rays)
     distances = np.linalg.norm(centre - positions, axis=1)
     misses = np.arccos((unit(centre - positions) * rays).sum(1).clip(-1, 1))
-    if np.median(misses / spreads) > 0.5:
-        raise PanoLessError(
-            f"{cameras} do not look at one common object. Poses must be camera-to-world, looking along -Z with +Y up."
+    if np.median(misses / spreads.clip(1e-9)) > 0.5:
+        raise MaskError(
+            f"{cameras} do not look at one common object. Poses must be camera-to-world, looking along -Z with +Y up, "
+            "and each mask must be of the same thing."
         )
     placement = Placement(centre, float(np.quantile(distances * np.sin(spreads), 0.9)))
     return placement, [replace(frame, camera=placement.to_working(frame.camera)) for frame in frames]

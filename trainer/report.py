@@ -13,6 +13,7 @@ from ..formats.images import encode
 from ..formats.sphere import equirect_position, unit
 from .compute.threads import each
 from .frame import Frame, well_lit
+from .overlay import contact_sheet, tiles_of
 from .render import draw
 from .result import Result
 from .stages import Outcome
@@ -39,6 +40,7 @@ def report_page(result: Result, outcome: Outcome) -> str:
         environment=_inline(to_bytes(display * environment)),
         visibility=_inline(255 * visibility),
         clipped=_inline(255 * clipped),
+        outlines=_inline(contact_sheet(tiles_of(frames))),
         stops=np.log2(display),
         views=each(lambda frame: _comparison(frame, outcome, display), shown),
         cameras=zip(columns.round(1), rows.round(1), [frame.name for frame in frames], strict=True),

@@ -16,6 +16,7 @@ from .fuse.radiance import resolved_size, solve_map
 from .fuse.reflections import measure_frames
 from .fuse.trust import judge
 from .material import Material
+from .overlay import show_masks, tiles_of
 from .paper.checkpoint import Checkpoint
 from .paper.recipe import Recipe
 from .paper.training import train
@@ -80,7 +81,7 @@ def ours(frames: list[Frame], settings: Settings, device: str, progress: Progres
         reflector = train_surfels(reflector, frames, rim, steps if verdict.belief else 0, progress.advance)
     with progress.stage("fuse"):
         outcome = fuse(frames, reflector, backdrop, rim, preset, settings, progress)
-    if complaint := verdict.complaint or _dispute(outcome.residuals["disputed_share"]):
+    if complaint := verdict.complaint(frames) or _dispute(outcome.residuals["disputed_share"]):
         progress.warn(complaint)
     residuals = _corrections(estimate) | {"mirroring_share": verdict.mirroring} | outcome.residuals
     reflector, visibility = replace(reflector, surfels=reflector.surfels.to("cpu")), outcome.visibility * verdict.belief
@@ -112,7 +113,8 @@ def fuse(
     views = measure_frames(reflector, frames, rim, preset.fused_pixels)
     if sum(len(view.trust) for view in views) < 1000:
         raise PanoLessError(
-            "Hardly any pixel reflects the surroundings; check that the masks and poses fit the frames."
+            "Hardly any pixel reflects the surroundings; check that the masks and poses fit the frames. "
+            + show_masks(tiles_of(frames))
         )
     solution = solve_map(
         views,

@@ -14,6 +14,7 @@ from .frame import Frame, pixel_span, well_lit
 from .fuse.patches import reflected_light
 from .fuse.radiance import solve_map, typical_radiance
 from .fuse.reflections import Reflections, measure_frames
+from .overlay import edge_share, show_masks, tiles_of
 from .reflector import Reflector
 
 VIEWS, PIXELS, MAP_SIZE = 24, 400_000, 64
@@ -23,6 +24,7 @@ BELIEVED_DESPITE_OUTLINES = (0.5, 0.8)
 STRAY_OUTLINE = 0.015  # object radii; masks that are merely rough miss by less
 FAINT = 0.02  # relative error below which both accounts are as good as right
 LEAST_TELLING = 0.25  # share of the surface; where less tells the accounts apart, the evidence counts for less
+LEAST_EDGES = 0.4  # share of the outlines on an edge; chance gives 0.2, and a mirror on a table 0.65
 MATTE = 0.6  # share of the surface
 
 
@@ -45,25 +47,29 @@ class Verdict:
             )
         )
 
-    @property
-    def complaint(self) -> str | None:
+    def complaint(self, frames: list[Frame]) -> str | None:
+        """Any failure may be the masks' doing, so each one shows them."""
         if self.belief == 1:
             return None
         outcome = "No direction is marked as trusted." if self.belief <= 0.5 else "Visibility is lowered."
-        if self.outline_error > STRAY_OUTLINE and not self.is_matte:
-            return (
-                f"No one shape fits the outlines, and the views disagree about the surroundings. {outcome} "
-                "Check that each pose and mask belongs to its frame, and that the lens and its distortion are right."
+        if edge_share(frames) < LEAST_EDGES:
+            cause = "The masks are probably wrong: their outlines follow no edge in the frames."
+            advice = "Correct them, or if PanoLess found them, give a box around the object with --box."
+        elif self.is_matte:
+            cause = "The object looks matte: its colours stay in place as the camera moves."
+            advice = "Film something that shows clear reflections, such as chrome, glass or glossy paint."
+        elif self.outline_error > STRAY_OUTLINE:
+            cause = "No one shape fits the outlines, and the views disagree about the surroundings."
+            advice = (
+                "Check that each mask and pose belongs to its frame, and that the lens and its distortion are right."
             )
-        if self.is_matte:
-            return (
-                f"The object looks matte: its colours stay in place as the camera moves. {outcome} "
-                "Film something that shows clear reflections, such as chrome, glass or glossy paint."
+        else:
+            cause = "The views disagree about the surroundings."
+            advice = (
+                "Check that the masks hold all of the object and nothing else, then the poses and the lens, and that "
+                "the surroundings are still, have some contrast and are far from the object; a wider arc helps too."
             )
-        return (
-            f"The views disagree about the surroundings. {outcome} Check the poses and the lens, and that the "
-            "surroundings are still, have some contrast and are far from the object; a wider arc helps too."
-        )
+        return f"{cause} {outcome} {advice} {show_masks(tiles_of(frames))}"
 
 
 def examine(reflector: Reflector, frames: list[Frame], rim: float, outline_pixels: float, diffuse: bool) -> Verdict:

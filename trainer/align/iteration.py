@@ -11,6 +11,7 @@ from ..compute.lanes import WIDTH
 from ..compute.threads import accumulate, spread, together
 from ..frame import Frame
 from ..material import Material
+from ..overlay import MaskError
 from ..sight import Sight, look
 from ..surface.grid import Surface
 from .agreement import Tone, compare, map_eliminator
@@ -37,6 +38,7 @@ MISPLACED_REFLECTIONS = 0.1
 STILL = np.radians(0.3)  # while the surface turns by more, its reflections say nothing against the poses
 FAR_WALLS = 0.02  # nearness; with nearer ones, a wrong lens and a wrong distance explain the same reflections
 FEWEST_REFLECTIONS = 500
+NO_SHAPE = "No one shape fits the outlines; check that each mask and pose belongs to its frame, and the lens."
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,8 @@ class Task:
 def iterate(task: Task, estimate: Estimate) -> Estimate:
     surface = estimate.surface
     crossed = surface.crossed_cells()
+    if not crossed.any():
+        raise MaskError(NO_SHAPE)
     near = ndimage.maximum_filter(crossed, 4)
     free = near if task.region is None else near & task.region
     anchors, normals = surface.snapped(surface.origin + surface.cell * (np.argwhere(crossed & free) + 0.5))
@@ -87,6 +91,8 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
         lambda: _linearised(task, estimate, anchors), lambda: _prior(task, surface, near, free)
     )
     change, poses, nearness = solve(evidence, prior, estimate.poses, estimate.nearness, LONGEST_STEP * surface.cell)
+    if not np.isfinite(change).all():
+        raise MaskError(NO_SHAPE)
     turns = replace(surface, coefficients=change).evaluate(anchors)[1]
     turn = float(np.median(np.linalg.norm(np.cross(turns, normals), axis=1)))
     turn = max(turn, abs(poses.zoom - estimate.poses.zoom))  # which turns them by about as much
@@ -94,6 +100,8 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
         surface = surface.moved(change, free)
     else:
         surface = replace(surface, coefficients=surface.coefficients + change)
+    if surface.node_values().min() >= 0:
+        raise MaskError(NO_SHAPE)
     return replace(estimate, surface=surface, poses=poses, nearness=nearness, turn=turn)
 
 
@@ -147,6 +155,8 @@ def fit_outline(outline: Outline, surface: Surface, rig: np.ndarray, rows: Rows)
     rows.view[:] = outline.views
     spread(outline_rows, len(outline.views), surface.field, rig, outline.pixels, rows.jacobian, rows.residual)
     error = max(1.48 * float(np.median(np.abs(rows.residual))), LEAST_MASK_ERROR)
+    if not np.isfinite(error):  # most rays pass nowhere near the surface
+        raise MaskError(NO_SHAPE)
     scales = 1 / np.hypot(1, rows.residual / np.float32(OUTLINE_OUTLIER * error)) / min(error, WORST_MASK_ERROR)
     scales *= np.sqrt(min(1, INDEPENDENT_ERRORS * len(rig) / len(scales)))
     rows.residual[np.isinf(rows.residual)] = 0

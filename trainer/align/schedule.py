@@ -8,6 +8,7 @@ import numpy as np
 from ..frame import Frame
 from ..hull import carve
 from ..material import Material, measure_material
+from ..overlay import showing_masks, tiles_of
 from ..surface.grid import Surface
 from .iteration import Estimate, Task, fit_outline, iterate
 from .observations import Outline, Samples, draw_outline, draw_samples
@@ -40,7 +41,8 @@ class Effort:
 
 def _converge(task: Task, estimate: Estimate, iterations: int, enough: float) -> Estimate:
     for _ in range(iterations):
-        estimate = iterate(task, estimate)
+        with showing_masks(lambda: tiles_of(task.frames)):
+            estimate = iterate(task, estimate)
         if estimate.turn < enough:
             break
     return estimate
@@ -49,7 +51,9 @@ def _converge(task: Task, estimate: Estimate, iterations: int, enough: float) ->
 def start(frames: list[Frame], material: Material, effort: Effort, rng: np.random.Generator) -> Estimate:
     """The smoothest surface that touches every outline, from the visual hull, and a first look at the material."""
     poses = Poses.as_listed([frame.camera for frame in frames])
-    estimate = Estimate(carve(frames, CELLS_ACROSS), poses, np.zeros((len(frames), 3)), material)
+    with showing_masks(lambda: tiles_of(frames)):
+        hull = carve(frames, CELLS_ACROSS)
+    estimate = Estimate(hull, poses, np.zeros((len(frames), 3)), material)
     task = Task(frames, draw_outline(frames, OUTLINE_POINTS, rng))
     estimate = _converge(replace(task, moves_cameras=False), estimate, SETTLING, 0)
     estimate = _converge(task, estimate, effort.iterations, RELAXED)
@@ -130,7 +134,8 @@ def _sharpen_plate(run: _Run, found: PlateStart) -> Estimate:
         task = Task(run.frames, None, pins=pins, pin_doubt=doubt, bend=FACE_BEND, doubts_hollows=False)
         estimate = run.through(tuple((size * factor, count) for factor in (1, 2, 4)), task, estimate, FINE_ITERATIONS)
     surface, rows = plate.closed(estimate.surface), Rows.blank(len(run.outline.views))
-    mask_error = fit_outline(run.outline, surface, estimate.poses.rig, rows)
+    with showing_masks(lambda: tiles_of(run.frames)):
+        mask_error = fit_outline(run.outline, surface, estimate.poses.rig, rows)
     return replace(estimate, surface=surface, mask_error=mask_error)
 
 
