@@ -29,11 +29,15 @@ SPREAD = 2  # by which the blur makes a hole too small
 def find_openings(views: list[CloseUp], ground: Plane | None, level: np.ndarray) -> dict[CloseUp, Outline]:
     """The loops of the holes in the views' outlines. What some views see through is empty in the others too."""
 
-    def unpierced(view: CloseUp) -> np.ndarray:
-        holes = _holes(view, lambda inner: closed(_moves_with_backdrop(view, views, ground, inner), NARROWEST))
-        return np.dstack([_filled(view), ndimage.binary_dilation(holes, iterations=SPREAD)])
+    def seen(view: CloseUp) -> np.ndarray:
+        def see_through(inner: np.ndarray) -> np.ndarray:
+            """With the whole of any hole in the rough mask that it confirms."""
+            matches = closed(_moves_with_backdrop(view, views, ground, inner), NARROWEST) & inner
+            return ndimage.binary_propagation(matches, mask=matches | inner & ~view.mask)
 
-    layers = dict(zip(voters(views), each(unpierced, voters(views)), strict=True))
+        return np.dstack([_filled(view), ndimage.binary_dilation(_holes(view, see_through), iterations=SPREAD)])
+
+    layers = dict(zip(voters(views), each(seen, voters(views)), strict=True))
     if sum(layer[..., 1].any() for layer in layers.values()) < LEAST_WITNESSES:
         return {}
     voxels = voxel_grid(level)

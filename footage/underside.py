@@ -21,7 +21,7 @@ FAN = 10  # the length of one step of the sweep downwards
 GAP = 9  # narrower gaps are matches by chance
 THINNEST = 21  # an underside is stout; what is thinner is ground that no other view shows
 SLIVER = 7  # a thinner change is the blur of the evidence
-LEAST_CHANGE = 0.01  # of a mask's area; below it, the segmenter's outline is the better one
+LEAST_CHANGE = 0.08  # of a mask's area; less may be gloss or a passing shadow, and the smooth shape mends it anyway
 
 
 def with_undersides(views: list[CloseUp], ground: Plane, level: np.ndarray) -> list[CloseUp]:

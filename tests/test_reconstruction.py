@@ -6,6 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from analytic import SHAPE, SUN, Scene, map_directions, normalised, pose, read_exr, srgb
+from panoless.formats.errors import PanoLessError
 from panoless.trainer.reconstruction import reconstruct
 from panoless.trainer.render import render
 from panoless.trainer.settings import Settings
@@ -224,12 +225,52 @@ MATTE_BOWL = Scene(matte=True, flat=True, disc=True, curvature=-0.4, span=35)
 
 
 @pytest.mark.parametrize(
-    ("scene", "cause"), [(Scene(matte=True), "matte"), (MATTE_BOWL, "matte"), (Scene(shuffled=True), "pose")]
+    ("scene", "cause"),
+    [(Scene(matte=True, backdrop="world"), "matte"), (MATTE_BOWL, "matte"), (Scene(shuffled=True), "pose")],
 )
 def test_a_failure_is_named_and_nothing_is_trusted(solve, scene, cause):
     result = solve(scene)
     assert result.visibility.max() <= 0.5
     assert cause in result.report["warnings"][0]
+
+
+def with_masks(folder, mask, **kind):
+    """A capture whose frames show their backdrop, and all have this mask."""
+    capture = Scene(views=12, backdrop="world", **kind).write(folder)
+    for path in (capture / "masks").iterdir():
+        Image.fromarray(np.uint8(255) * mask).save(path)
+    return capture
+
+
+def shows_outlines(message):
+    red, green, blue = np.array(Image.open(message.partition("drawn in ")[2])).T
+    return ((red > 200) & (green < 80) & (blue > 200)).sum() > 1000
+
+
+DOWN, ACROSS = np.indices((128, 128)) - 63.5
+
+
+@pytest.mark.parametrize("matte", [False, True])
+def test_masks_that_follow_no_edge_are_blamed_and_shown(tmp_path, matte):
+    capture = with_masks(tmp_path / "in", np.hypot(DOWN, ACROSS) < 30, matte=matte, shuffled=not matte)
+    warning = reconstruct(capture, tmp_path / "out", Settings("draft")).report["warnings"][0]
+    assert warning.startswith("The masks are probably wrong") and "matte" not in warning.partition("drawn in")[0]
+    assert shows_outlines(warning)
+
+
+@pytest.mark.parametrize(
+    "mask",
+    [
+        np.abs(DOWN) < 1,
+        (np.abs(DOWN * ACROSS) < 30) & (np.hypot(DOWN, ACROSS) < 40),
+        (DOWN % 12 < 2) & (ACROSS % 12 < 2),
+    ],
+    ids=["line", "cross", "dots"],
+)
+def test_masks_that_leave_no_shape_are_refused_and_shown(tmp_path, mask):
+    with pytest.raises(PanoLessError, match="mask") as raised:
+        reconstruct(with_masks(tmp_path / "in", mask), tmp_path / "out", Settings("draft"))
+    assert shows_outlines(str(raised.value))
 
 
 def test_the_same_seed_gives_the_same_result(result, capture, tmp_path, device):
