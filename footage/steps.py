@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..formats.errors import PanoLessError, writing
 from ..formats.events import Event, Listener
-from ..formats.folders import LITTER, MANIFEST, sibling, staged_folder
+from ..formats.folders import LITTER, MANIFEST, check_replaceable, sibling, staged_folder
 from ..formats.locks import locked
 from ..formats.places import resolved
 from ..formats.transforms import read_json
@@ -19,7 +19,7 @@ MARKER = ".panoless-footage"
 WRITTEN = ".written"  # ends the name of a concluded file's hidden twin, which tells whether it was edited
 LOCK = ".lock"
 RECORD = ".step.json"  # a digest of the step's inputs, and what it had to say
-REVISION = 1  # raise it when older work folders can no longer be used, so that they are redone
+REVISION = 2  # raise it when older work folders should be redone; the marker holds a folder's own
 SHARES = {"frames": 1, "masks": 4, "poses": 4, "outlines": 2}  # usual parts of the time
 
 
@@ -36,7 +36,7 @@ class Work:
     """A folder that this run has to itself: see `claimed`."""
 
     def __init__(self, folder: Path, listener: Listener) -> None:
-        self.folder, self._listener, self._digest = folder, listener, str(REVISION)
+        self.folder, self._listener, self._digest = folder, listener, _revision(folder)
 
     def step(self, stage: str, name: str, inputs: object, fill: Callable[[Job], None]) -> Path:
         """The folder `name`, filled anew if `inputs` or those of any earlier step have changed."""
@@ -105,6 +105,21 @@ def claimed(folder: Path, listener: Listener) -> Iterator[Work]:
         (folder / MARKER).touch()
     with locked(folder / LOCK, f"Another run is using {folder}; let it end, or name another --work."):
         yield Work(folder, listener)
+
+
+def _revision(folder: Path) -> str:
+    """The current one, unless the user has retouched what an older one made, which then stays as it is."""
+    marker = folder / MARKER
+    if (stored := marker.read_text(encoding="utf-8") or "1") == str(REVISION):
+        return stored
+    try:
+        for record in folder.glob(f"[!.]*/{RECORD}"):
+            check_replaceable(record.parent, "footage step")
+    except PanoLessError:
+        return stored
+    with writing(marker):
+        marker.write_text(str(REVISION), encoding="utf-8")
+    return str(REVISION)
 
 
 def fingerprint(files: Iterable[Path]) -> list[tuple[str, int, int]]:

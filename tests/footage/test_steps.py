@@ -62,6 +62,17 @@ def test_a_step_runs_again_only_if_its_inputs_or_earlier_ones_change(tmp_path):
     assert run(tmp_path, "d", "c") == ["c"]
 
 
+@pytest.mark.parametrize("is_painted", [False, True])
+def test_a_first_releases_folder_is_redone_unless_it_was_painted(tmp_path, monkeypatch, is_painted):
+    with monkeypatch.context() as patch:
+        patch.setattr("panoless.footage.steps.REVISION", 1)
+        run(tmp_path)
+    if is_painted:
+        (tmp_path / "second/file").write_text("painted")
+    assert [run(tmp_path), run(tmp_path)] == [[] if is_painted else ["a", "b"], []]
+    assert (tmp_path / "second/file").read_text() == ("painted" if is_painted else "b")
+
+
 def test_a_reused_step_repeats_its_warnings(tmp_path):
     first, again = [], []
     assert run(tmp_path, listener=first.append) and not run(tmp_path, listener=again.append)

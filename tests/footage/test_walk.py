@@ -76,7 +76,7 @@ def test_a_phones_clip_gives_the_true_masks_and_cameras_and_a_map_that_lines_up(
     assert fractions == sorted(fractions) and capfd.readouterr() == ("", "")
 
     masks = [np.array(Image.open(work / f"masks/frame_{index:06d}.png")) for index in range(WALK.views)]
-    assert np.median(list(map(outline_error, masks, coverages))) < 0.8
+    assert np.median(list(map(outline_error, masks, coverages, strict=True))) < 0.8
     turn = turn_to([frame.camera() for frame in read_transforms(tmp_path / "out/cameras.json")])
     environment = analytic.read_exr(tmp_path / "out/environment.exr")[..., :3]
     seen = analytic.read_exr(tmp_path / "out/visibility.exr")[..., 0] > 0.5
@@ -141,7 +141,8 @@ def true_shots(folder, turns):
 
 def tightened_errors(shots, rough):
     found = tighten(shots, dict(zip(shots, rough, strict=True)).get, lambda share: None)
-    return list(map(outline_error, (outlines.fill(found[shot], WALK.size, WALK.size) for shot in shots), filmed()[1]))
+    masks = [outlines.fill(found[shot], WALK.size, WALK.size) for shot in shots]
+    return list(map(outline_error, masks, filmed()[1], strict=True))
 
 
 def test_shrunken_bitten_and_missing_masks_are_mended(tmp_path):

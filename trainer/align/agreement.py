@@ -33,7 +33,7 @@ class Tone:
     ceiling: float
 
     @classmethod
-    def fitted(cls, frames: list[Frame], exposures: np.ndarray, radiance: np.ndarray, gains: np.ndarray) -> "Tone":
+    def fitted(cls, frames: list[Frame], exposures: np.ndarray, radiance: np.ndarray, gains: np.ndarray) -> Tone:
         """From the frames' (V, 3) exposures, and the samples' radiances and exposures."""
         some = slice(None, None, 1 + len(gains) // 20_000)
         radiance = radiance[some][well_lit(gains[some, 1])]

@@ -39,11 +39,11 @@ class Nearness:
         """The prior: their mean is near zero, and neighbours are alike."""
         return (len(NODES) ** -2.0 + _unevenness() / SLOPE**2) / self.doubt**2
 
-    def settled(self) -> "Nearness":
+    def settled(self) -> Nearness:
         """Infinitely far, unless they were let go."""
         return self if self.values.mean() > max(self.doubt / 2, FARTHEST) else Nearness()
 
-    def updated(self, change: np.ndarray, variance: float) -> "Nearness":
+    def updated(self, change: np.ndarray, variance: float) -> Nearness:
         values = (self.values + change).clip(*LIMITS)
         doubt = shared_doubt(max(float(values.mean()), 0), self.doubt, variance)
         return Nearness(values, min(doubt, MOST_DOUBT))

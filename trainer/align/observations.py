@@ -26,7 +26,7 @@ class Samples:
     colours: np.ndarray  # (N, 3), linear, as recorded
     insets: np.ndarray  # (N,), pixels from the outline
 
-    def __getitem__(self, rows: np.ndarray) -> "Samples":
+    def __getitem__(self, rows: np.ndarray) -> Samples:
         return Samples(*(array.take(rows, 0) for array in (self.views, self.pixels, self.colours, self.insets)))
 
     def __len__(self) -> int:

@@ -35,7 +35,7 @@ class Poses:
     zoom_doubt: float = LEAST_SHARED_DOUBT
 
     @classmethod
-    def as_listed(cls, cameras: list[Camera]) -> "Poses":
+    def as_listed(cls, cameras: list[Camera]) -> Poses:
         return cls(cameras, np.zeros((len(cameras), 6)))
 
     def cameras(self, dollied: bool = True) -> list[Camera]:
@@ -80,7 +80,7 @@ class Poses:
         rows[6, :, 3:] = positions
         return rows.reshape(7, -1)
 
-    def updated(self, change: np.ndarray, zoom: float, variances: np.ndarray, zoom_variance: float) -> "Poses":
+    def updated(self, change: np.ndarray, zoom: float, variances: np.ndarray, zoom_variance: float) -> Poses:
         """Apply a step, and measure the doubt anew from the corrections that the data, not the prior, decided
         (MacKay's rule). Good poses thereby come to be held where they were listed."""
         corrections = self.corrections + change

@@ -30,12 +30,12 @@ class Rows:
     residual: np.ndarray  # (N,)
 
     @classmethod
-    def blank(cls, count: int) -> "Rows":
+    def blank(cls, count: int) -> Rows:
         first, view = np.zeros((2, count), np.int32)
         shape, camera = np.empty((count, SUPPORT), np.float32), np.zeros((count, WIDTH), np.float32)
         return cls(first, shape, view, camera, np.zeros(count, np.float32))
 
-    def __getitem__(self, part: slice) -> "Rows":
+    def __getitem__(self, part: slice) -> Rows:
         return Rows(self.first[part], self.shape[part], self.view[part], self.camera[part], self.residual[part])
 
     @property

@@ -27,7 +27,7 @@ class Skyline:
     ends: np.ndarray  # for each panel, one past its last row
 
     @classmethod
-    def narrowest(cls, free: np.ndarray) -> "Skyline":
+    def narrowest(cls, free: np.ndarray) -> Skyline:
         """The best of sweeping along each axis, which suits a whole surface, and along the graph, for strips."""
         nodes = np.argwhere(free)
         boxes, box = np.unique(np.ravel_multi_index(list(nodes.T // 3), free.shape), return_inverse=True)
@@ -38,7 +38,7 @@ class Skyline:
         return min(options, key=lambda option: np.sum(option.heights**2))
 
     @classmethod
-    def _numbered(cls, nodes: np.ndarray, shape: tuple[int, ...]) -> "Skyline":
+    def _numbered(cls, nodes: np.ndarray, shape: tuple[int, ...]) -> Skyline:
         unknown = np.full(shape, -1, np.int32)
         unknown[tuple(nodes.T)] = np.arange(len(nodes))
         reach = ndimage.maximum_filter(unknown, 7)[tuple(nodes.T)] + 1  # supports overlap up to three cells apart
@@ -59,7 +59,7 @@ class Skyline:
         starts = PANEL * (np.cumsum(self.heights) - self.ends)
         return (starts[:, None] + np.arange(PANEL)).ravel()
 
-    def factorise(self, entries: np.ndarray, rounding: float) -> "Factor":
+    def factorise(self, entries: np.ndarray, rounding: float) -> Factor:
         """In place, after adding `rounding` of the diagonal to it. Raises LinAlgError unless positive definite."""
         diagonal = self.column_offsets + PANEL * np.arange(self.ends[-1])
         entries[diagonal] *= 1 + rounding
