@@ -115,6 +115,7 @@ def test_set_up_builds_an_environment_of_its_own(online, preferences, windowed):
     diagnosis = json.loads(preferences.diagnosis or pytest.fail(windowed.job.error))
     assert Path(diagnosis["python"]).is_relative_to(earlier) and diagnosis["python_version"].startswith("3.14.")
     assert diagnosis["ready"] and trainer_setup.is_set_up() and trainer_setup.lacks_footage()
+    assert not any(diagnosis["packages"][name] for name in ("av", "transformers", "pycolmap", "opencolorio"))
     assert sorted(Path(pytest.__file__).parents[1].iterdir()) == blenders_packages
 
 
@@ -125,7 +126,14 @@ def test_set_up_installs_the_extras_and_not_the_project(online, preferences):
         assert step.wait() == 0
     folder = Path(bpy.utils.extension_path_user(MODULE, path="trainer"))
     installed = {path.name.partition("-")[0] for path in folder.glob("lib/*/site-packages/*.dist-info")}
-    assert {"av", "pycolmap", "opencolorio", "gsplat", "ninja"} <= installed and "panoless" not in installed
+    assert {
+        "av",
+        "transformers",
+        "pycolmap",
+        "opencolorio",
+        "gsplat",
+        "ninja",
+    } <= installed and "panoless" not in installed
 
 
 def test_a_stalled_set_up_is_cancelled_and_leaves_no_process(online, windowed, monkeypatch):

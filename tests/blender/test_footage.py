@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import studio
 from bl_ext.user_default.panoless.formats.transforms import read_transforms
-from bl_ext.user_default.panoless.panoless_addon import box, running, tasks, trainer_setup
+from bl_ext.user_default.panoless.panoless_addon import box, running, tasks
 from bpy_extras.object_utils import world_to_camera_view
 from mathutils import Vector
 from PIL import Image
@@ -188,12 +188,3 @@ def test_the_box_is_drawn_on_the_first_plate(scene, monkeypatch):
     monkeypatch.setattr(box, "ask", lambda picture: shown.append(Image.open(picture).convert("RGB").getpixel((0, 0))))
     bpy.ops.panoless.draw_box()
     assert shown == [(60, 0, 0)]
-
-
-def test_the_set_up_installs_what_footage_needs_unless_told_not_to(preferences):
-    def names():
-        return {line.partition(">")[0] for line in trainer_setup.requirements(trainer_setup.chosen_extras())}
-
-    preferences.footage = False
-    without, preferences.footage = names(), True
-    assert names() - without == {"av", "pycolmap", "transformers", "opencolorio"}
