@@ -41,11 +41,11 @@ def compare_with_ground(view: CloseUp, views: list[CloseUp], ground: Plane) -> t
     low = view.clear & _lower_half(view, ground.normal)
     for other in neighbours(views, view, WITNESS_ANGLES):
         homography, flags = ground.homography(view.camera, other.camera), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        tones, pattern, clear = (
+        tones, pattern, coverage = (
             cv2.warpPerspective(layer, homography, (SIDE, SIDE), flags=flags)
             for layer in (other.tones, other.pattern, other.clear.astype(np.float32))
         )
-        clear = clear > 0.99
+        clear = coverage > 0.99
         if not len(sample := np.flatnonzero(clear & low)[::16]):
             continue
         difference = view.tones - tones

@@ -46,7 +46,8 @@ def find_openings(views: list[CloseUp], ground: Plane | None, level: np.ndarray)
     solid = voxels[(inside >= QUORUM) & ~is_empty]
 
     def loops(view: CloseUp) -> Outline:
-        holes = _holes(view, lambda inner: silhouette(view, voxels[is_empty]) & ~silhouette(view, solid))
+        blocked = silhouette(view, solid) & view.mask
+        holes = _holes(view, lambda inner: silhouette(view, voxels[is_empty]) & ~blocked)
         return [loop[::-1] for loop in view.in_photograph(holes)]
 
     return dict(zip(views, each(loops, views), strict=True))

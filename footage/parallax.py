@@ -47,7 +47,7 @@ class Parallax:
                 break
             unexplained &= self._differs(homography)
             around = around[inliers[:, 0] == 0]
-        return np.count_nonzero(unexplained) / max(np.count_nonzero(outside == 0), 1)
+        return int(unexplained.sum()) / max(int((outside == 0).sum()), 1)
 
     def _differs(self, homography: np.ndarray) -> np.ndarray:
         """Where the two pictures differ by more than a small slip would make them. What is out of view does not."""

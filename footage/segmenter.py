@@ -77,7 +77,7 @@ class Segmenter:
 
 def overlap(one: np.ndarray, other: np.ndarray) -> float:
     """Of two masks: intersection over union."""
-    return np.count_nonzero(one & other) / max(np.count_nonzero(one | other), 1)
+    return int(np.count_nonzero(one & other)) / max(int(np.count_nonzero(one | other)), 1)
 
 
 def _load() -> Any:
@@ -132,8 +132,8 @@ def _candidate(logits: np.ndarray, score: float, features: np.ndarray) -> Candid
 def _tidied(logits: np.ndarray) -> np.ndarray:
     """The largest piece. Only large holes that the model is sure of stay open, as in a handle."""
     region = largest_piece(logits > 0)
-    _, gaps = cv2.connectedComponents(np.pad(~region, 1, constant_values=True).view(np.uint8), connectivity=4)
-    outside, gaps = gaps[0, 0], gaps[1:-1, 1:-1]
+    _, labels = cv2.connectedComponents(np.pad(~region, 1, constant_values=True).view(np.uint8), connectivity=4)
+    outside, gaps = int(labels[0, 0]), labels[1:-1, 1:-1].astype(np.int32)
     stays_open = np.bincount(gaps[logits < -2 * SURE], minlength=gaps.max() + 2) > LEAST_HOLE * region.sum()
     stays_open[outside] = True
     return region | ~stays_open[gaps]

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from ..formats.poses import upright
 from ..trainer.align.smoothness import BEND
 from ..trainer.compute.threads import each
+from ..trainer.overlay import MaskError
 from .closeups import CloseUp
 from .ground import find_ground
 from .openings import find_openings
@@ -34,7 +35,11 @@ def tighten(
     outlines = _snapped(shots, guesses.__getitem__, FIRST_REACH)
     for done, (cells_across, quorum, bend, reach) in enumerate(ROUNDS, 1):
         advance(done / (len(ROUNDS) + 1))
-        drawn = dict(zip(shots, each(fit_shape(outlines, cells_across, quorum, bend).outline, shots), strict=True))
+        try:
+            shape = fit_shape(outlines, cells_across, quorum, bend)
+        except MaskError:
+            break  # the masks are still worth having, to be looked at and painted
+        drawn = dict(zip(shots, each(shape.outline, shots), strict=True))
         if np.median([_gap(outline, drawn[shot]) for shot, outline in outlines.items()]) > FIRST_REACH:
             break  # the poses are off, or the object is not smooth; either way the frames know better
         outlines = _snapped(shots, drawn.__getitem__, reach)
@@ -50,8 +55,12 @@ def _guesses(
     traced = each(lambda shot: trace_rough(rough(shot), shot.view.width, shot.view.height), shots)
     outlines = dict(zip(shots, traced, strict=True))
     placement = place_outlines(outlines)[0]
-    facing = [shot for shot in shots if outlines[shot] and shot.camera.project(placement.centre)[1] > placement.radius]
-    views = each(lambda shot: CloseUp.of(shot, rough(shot), placement), facing)
+
+    def close_up(shot: Shot) -> CloseUp | None:
+        mask, depth = rough(shot), shot.camera.project(placement.centre)[1]
+        return CloseUp.of(shot, mask, placement) if mask is not None and outlines[shot] and depth > 0 else None
+
+    views = list(filter(None, each(close_up, shots)))
     level = upright(np.array([shot.camera.to_world for shot in shots]))
     if ground := find_ground(views, level):
         views, before = with_undersides(views, ground, level), views

@@ -79,7 +79,7 @@ def _edge_share(picture: np.ndarray, mask: np.ndarray) -> float:
     slope = np.linalg.norm(np.dstack(np.gradient(smooth, axis=(0, 1))), axis=-1) + NOISE
 
     def mean(band: np.ndarray) -> np.ndarray:
-        total, count = (cv2.GaussianBlur(np.float32(one), (0, 0), PATCH) for one in (slope * band, band))
+        total, count = (cv2.GaussianBlur(one.astype(np.float32), (0, 0), PATCH) for one in (slope * band, band))
         return total / (count + 1e-9)
 
     is_edge = mean(outwards + inwards <= NEAR) > EDGE * mean((outwards > BEYOND[0]) & (outwards < BEYOND[1]))
