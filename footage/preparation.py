@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from ..formats.transforms import ListedFrame
+from ..trainer.capture import CALIBRATED_KEY
 from ..trainer.overlay import showing_masks
 from . import masks
 from .frames import copy_photos, extract_frames, read_views
@@ -38,7 +39,8 @@ def make_capture(footage: Footage, colour_space: str | None, work: Work, device:
 
 
 def _listed_shot(view: View, entry: ListedFrame) -> Shot:
-    return Shot(view, entry.camera((view.width, view.height)), entry.distortion, entry.clip_level)
+    camera = entry.camera((view.width, view.height))
+    return Shot(view, camera, entry.distortion, entry.clip_level, entry.lens.get(CALIBRATED_KEY) is True)
 
 
 def _find_masks(views: list[View], footage: Footage, device: str, job: Job) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..formats.camera import Camera
 from ..formats.transforms import DISTORTION_KEYS, RATIONAL_KEYS, read_transforms
+from ..trainer.capture import CALIBRATED_KEY
 from .views import View
 
 
@@ -18,6 +19,7 @@ class Shot:
     camera: Camera  # at the view's full size
     distortion: np.ndarray  # OpenCV's five or eight numbers
     clip_level: float = np.inf  # as a pose file may state it
+    is_calibrated: bool = False  # Align is to leave the focal length alone
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """(N, 3) in the world to columns and rows in the photograph."""
@@ -39,9 +41,11 @@ def pose_file(shots: list[Shot]) -> str:
 
 
 def read_shots(path: Path, views: list[View]) -> list[Shot]:
+    """Those that were solved from the backdrop."""
     named = {view.path.name: view for view in views}
     return [
-        Shot(named[Path(entry.file_path).name], entry.camera(), entry.distortion) for entry in read_transforms(path)
+        Shot(named[Path(entry.file_path).name], entry.camera(), entry.distortion, is_calibrated=True)
+        for entry in read_transforms(path)
     ]
 
 
@@ -55,4 +59,6 @@ def _entry(shot: Shot) -> dict[str, object]:
         entry |= zip(DISTORTION_KEYS + RATIONAL_KEYS, shot.distortion.tolist(), strict=False)
     if np.isfinite(shot.clip_level):
         entry["clip_level"] = shot.clip_level
+    if shot.is_calibrated:
+        entry[CALIBRATED_KEY] = True
     return entry | {"transform_matrix": camera.to_world.tolist()}

@@ -102,6 +102,13 @@ def test_shaky_poses_and_a_wrong_lens_are_corrected_far_from_the_origin(solve, t
     assert degrees(normals, true_normals)[alpha == 1].mean() < 0.4
 
 
+def test_a_fixed_focal_length_stays_as_it_is_listed(tmp_path):
+    listing = Scene(views=12, zoom=1.04).write(tmp_path / "in") / "transforms.json"
+    listing.write_text(json.dumps(json.loads(listing.read_text()) | {"fixed_focal_length": True}))
+    result = reconstruct(listing, tmp_path / "out", Settings("draft"))
+    assert result.report["residuals"]["focal_length_factor"] == pytest.approx(1, abs=1e-3)
+
+
 def test_exposure_and_white_balance_may_wander(solve):
     scene = Scene(gains=((1, 1, 1), (0.6, 0.55, 0.5), (1.3, 1.4, 1.6)))
     result = solve(scene)

@@ -21,6 +21,7 @@ from .compute.threads import each
 from .frame import Backdrop, Frame, decoded, respaced
 from .overlay import show_masks, tiles_of
 
+CALIBRATED_KEY = "fixed_focal_length"  # in a pose file
 MIN_OBJECT_PIXELS = 64  # a smaller mask counts as empty
 BORDER = 8  # pixels kept around the mask
 KEPT_PIXELS = 26_000_000  # on the object, in all frames together; more would take memory and hardly sharpen the map
@@ -31,6 +32,10 @@ BACKDROP_SIDE = 256  # texels
 BACKDROP_MARGIN = 3  # texels from the mask, which may be a few pixels too small
 FAINT = 0.03  # coverage that JPEG's ringing in a mask stays below, once averaged over a texel
 FLAT_SHARE, FLAT_FLOOR = 0.03, 0.001  # a background that varies by less, in linear light, is one colour
+
+
+class CalibratedFrame(Frame):
+    """One whose focal length is better known than reflections can tell it, as when it was solved from the backdrop."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +101,8 @@ def _load_frame(
         maps = distortion_map(camera, entry.distortion)
         colour, mask = (_remapped(image, maps) for image in (colour, mask))
     frame = cut_out(entry.file_path, camera, colour, (255 * mask + 0.5).astype(np.uint8), pixels)
+    if frame and entry.lens.get(CALIBRATED_KEY) is True:
+        frame = CalibratedFrame(**vars(frame))
     clip_level = min(photo.clip_level, entry.clip_level)
     return (replace(frame, clip_level=clip_level, backdrop=backdrop), photo.exposure) if frame else None
 
