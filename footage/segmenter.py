@@ -1,8 +1,6 @@
 """SAM 2.1: the things that boxes in a picture may mean."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +9,7 @@ import numpy as np
 
 from ..formats.errors import PanoLessError
 from ..formats.sphere import unit
+from ..formats.triton import without_triton
 from .outlines import DOUBTED, largest_piece
 
 MODEL = "facebook/sam2.1-hiera-tiny"
@@ -82,7 +81,7 @@ def overlap(one: np.ndarray, other: np.ndarray) -> float:
 
 def _load() -> Any:
     """From the cache if it is there, so that a run with no network does not wait for the hub."""
-    with _without_triton():
+    with without_triton():
         from transformers import Sam2Config, Sam2Model, logging
 
     logging.set_verbosity_error()
@@ -100,18 +99,6 @@ def _load() -> Any:
         return load(is_cached=False)
     except OSError as error:
         raise PanoLessError(f"Cannot load {MODEL} (150 MB); the first run must reach huggingface.co.") from error
-
-
-@contextmanager
-def _without_triton() -> Iterator[None]:
-    """Transformers imports torch's compiler, which imports triton if it can. Nothing here is compiled, and triton
-    takes time to load and prints its leaks at exit."""
-    loaded = sys.modules.setdefault("triton", None)  # type: ignore[arg-type]  # None makes an import fail
-    try:
-        yield
-    finally:
-        if loaded is None:
-            del sys.modules["triton"]
 
 
 def _merged(rivals: np.ndarray) -> np.ndarray:

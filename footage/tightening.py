@@ -23,6 +23,8 @@ FIRST_REACH = 0.02  # of the object's size; how far a rough outline may move
 # then move. The first is stiff, because no other view contradicts a mask that spills at the end of the arc.
 ROUNDS = ((14, np.radians(15), 0.1, 0.02), (22, np.radians(6), BEND, 0.01))
 LEAST_REACH = 2.0  # pixels
+SHIFT_STEPS = 10  # of iterative closest points
+EXPLAINED = 0.4  # share of the gap between two outlines that a shift may leave, if it is their only difference
 
 
 def tighten(
@@ -42,6 +44,7 @@ def tighten(
         drawn = dict(zip(shots, each(shape.outline, shots), strict=True))
         if np.median([_gap(outline, drawn[shot]) for shot, outline in outlines.items()]) > FIRST_REACH:
             break  # the poses are off, or the object is not smooth; either way the frames know better
+        drawn |= {shot: _registered(drawn[shot], outline, reach) for shot, outline in outlines.items()}
         outlines = _snapped(shots, drawn.__getitem__, reach)
     pierced = [shot for shot in outlines if openings.get(shot)]  # the shape is too coarse for holes
     snapped = _snapped(pierced, lambda shot: outlines[shot] + openings[shot], FIRST_REACH)
@@ -67,6 +70,17 @@ def _guesses(
         changed = [view for view, old in zip(views, before, strict=True) if not np.array_equal(view.mask, old.mask)]
         outlines |= {view.shot: view.in_photograph(view.mask) for view in changed}
     return outlines, {view.shot: loops for view, loops in find_openings(views, ground, level).items()}
+
+
+def _registered(drawn: Outline, own: Outline, reach: float) -> Outline:
+    """The shape's outline, shifted onto a frame's own if that is out of `reach` and alike: then the pose is off."""
+    if not drawn or (gap := _gap(own, drawn)) <= reach:
+        return drawn
+    points, tree, shift = np.concatenate(own), KDTree(np.concatenate(drawn)), np.zeros(2)
+    for _ in range(SHIFT_STEPS):
+        shift += (points - shift - tree.data[tree.query(points - shift)[1]]).mean(0)
+    shifted = [loop + shift for loop in drawn]
+    return shifted if _gap(own, shifted) < EXPLAINED * gap else drawn
 
 
 def _gap(outline: Outline, other: Outline) -> float:

@@ -158,6 +158,12 @@ def test_wrong_poses_do_not_spoil_good_masks(tmp_path):
     assert max(errors) < 1
 
 
+def test_one_wrong_pose_does_not_move_its_mask(tmp_path):
+    turns = np.zeros((WALK.views, 3))
+    turns[4, 1] = 1.2
+    assert max(tightened_errors(true_shots(tmp_path, turns), filmed()[1] > 0.5)) < 1
+
+
 def test_colmap_is_not_started_on_a_disk_that_it_would_fill(tmp_path, monkeypatch):
     write_photos(tmp_path / "in", *filmed())
     usage = shutil.disk_usage(tmp_path)
