@@ -22,7 +22,7 @@ from .trainer.settings import ABLATIONS, DEVICES, FILLS, PRESETS, Settings
 
 Command = Callable[[argparse.Namespace, Listener], object]
 
-SOURCE_HELP = "a video, a folder of photos, a COLMAP project, or a transforms.json or its folder"
+SOURCE_HELP = "a video, a photo or a folder of them, a COLMAP project, or a transforms.json or its folder"
 
 
 def _reconstruct(arguments: argparse.Namespace, listener: Listener) -> None:
@@ -89,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
 
     generator.add_arguments(job("generate", generator.run, "render a one-sided capture with ground truth"))
 
-    command = job("reconstruct", _reconstruct, "recover the surroundings from footage or a capture")
+    command = job("reconstruct", _reconstruct, "recover the surroundings from footage, a chrome ball or a capture")
     _add_source(command)
     command.add_argument("-o", "--output", type=Path, required=True, metavar="RESULT", help="the folder to write")
     command.add_argument("--preset", choices=PRESETS, default="standard", help="default: standard")

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from .footage.inputs import source_files
 from .footage.sources import Box, Footage, check_box, find_footage
+from .footage.steps import Work, claimed
 from .formats.axes import USUAL
 from .formats.errors import PanoLessError
 from .formats.events import Event, Listener, ignore
-from .formats.extras import require
+from .formats.extras import importing, require
 from .formats.folders import check_replaceable
 from .formats.places import first_held, holds, resolved
 from .formats.previews import check_preview
@@ -17,9 +18,11 @@ from .formats.spaces import check_space
 from .trainer.settings import Settings
 
 if TYPE_CHECKING:
+    from .trainer.capture import BallCapture
     from .trainer.result import Result
 
 PREPARING_SHARE = 0.7  # of the time from footage to a result
+BALL_PREPARING_SHARE = 0.6
 WORK_ENDING = ".capture"
 
 
@@ -32,7 +35,7 @@ def reconstruct(
     box: Box | None = None,
     work: Path | None = None,
 ) -> Result:
-    """Recover the surroundings from a video, a folder of photos or a capture, and write the result folder `output`.
+    """Recover the surroundings from a video, photos or a capture, and write the result folder `output`.
 
     `box` says where the object is, if masks must be found. `work` keeps what is prepared; by default it is
     `output` with ".capture" added."""
@@ -50,14 +53,39 @@ def reconstruct(
 
     folder = resolved(work or _usual_work_folder(named))
     _check_places(footage, output, folder, preview)
-    require("colmap" if footage.masks else "footage")
-    from .footage.preparation import make_capture
-    from .footage.steps import claimed
-
+    if not footage.photos:
+        require("footage")
     with claimed(folder, _part(listener, 0, PREPARING_SHARE)) as steps:
-        capture = make_capture(footage, settings.colour_space, steps)
+        if not footage.poses and (ball := _ball(footage, settings, steps, _part(listener, 0, BALL_PREPARING_SHARE))):
+            from .trainer.reconstruction import reconstruct_ball
+
+            rest = _part(listener, BALL_PREPARING_SHARE, 1)
+            return reconstruct_ball(ball, output, settings, rest, resolved(preview) if preview else None)
+        require("colmap" if footage.masks else "footage")
+        from .footage.preparation import make_capture
+
+        capture = make_capture(footage, settings.colour_space, steps, settings.device)
         settings = replace(settings, colour_space=None, up="+Z")  # as the prepared capture is
         return _train(capture, output, settings, _part(listener, PREPARING_SHARE, 1), preview)
+
+
+def _ball(footage: Footage, settings: Settings, work: Work, listener: Listener) -> BallCapture | None:
+    """None if the camera moves."""
+    from threadpoolctl import threadpool_limits
+
+    from .footage.ball.sightings import find_sightings
+
+    listener(Event("progress", "frames", 0))
+    with threadpool_limits(1, "blas"):  # our own threads call BLAS
+        if not (sightings := find_sightings(footage, settings.colour_space)):
+            return None
+        if settings.preset == "paper":
+            raise PanoLessError("The paper preset needs views from along an arc; a still ball takes the standard one.")
+        from .footage.ball.preparation import make_ball_capture
+        from .trainer.reconstruction import torch_loading
+
+        with importing(), torch_loading():
+            return make_ball_capture(sightings, footage, Work(work.folder, ignore), listener)
 
 
 def _train(capture: Path, output: Path, settings: Settings, listener: Listener, preview: Path | None) -> Result:

@@ -49,7 +49,7 @@ def extract_frames(clip: Path, colour_space: str | None, job: Job) -> None:
 def copy_photos(photos: list[Path], colour_space: str | None, job: Job) -> None:
     """Byte for byte, EXIF and all, unless they must be converted from a `colour_space`."""
     views, first_exposure = [], None
-    for path, stem in zip(photos, _distinct_stems(photos), strict=True):
+    for path, stem in zip(photos, distinct_stems(photos), strict=True):
         photo = read_photo(path, colour_space)
         _check_size(photo.colour, path)
         if colour_space:
@@ -84,7 +84,7 @@ def _check_size(pixels: np.ndarray, source: Path) -> None:
         )
 
 
-def _distinct_stems(photos: list[Path]) -> list[str]:
+def distinct_stems(photos: list[Path]) -> list[str]:
     """Their own, unless two share one, as a.jpg and a.png or two cameras' frames may."""
     counts = Counter(path.stem.casefold() for path in photos)
     return [f"{p.stem}~{index}" if counts[p.stem.casefold()] > 1 else p.stem for index, p in enumerate(photos)]

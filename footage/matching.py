@@ -15,6 +15,7 @@ import numpy as np
 import pycolmap
 from PIL import ExifTags, Image
 
+from ..formats.decoding import FILM_DIAGONAL
 from ..formats.images import write_image
 from ..trainer.compute.threads import THREADS, each
 from .views import View
@@ -29,7 +30,6 @@ RANKS = (0, 1, 2, 4, 7, 11, 16)  # and with those that rank so in likeness to it
 SCOUTS = 200  # features, the largest, by which that is judged
 DESCRIPTOR_LENGTH = 512  # as COLMAP stores them
 SAME_FEATURE = 0.96  # cosine between two descriptors
-FILM_DIAGONAL = 43.27  # mm, of the 35 mm frame that EXIF's equivalent focal length refers to
 BATCH = max(THREADS, 8)  # views whose features are found at once
 
 Lens = tuple[int, int, float, float]  # the picture's size and both focal lengths; views that share one share a camera

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,7 +19,6 @@ UNREAD_SUFFIXES = (".heic", ".heif", ".avif", ".dng", ".cr2", ".cr3", ".nef", ".
 MOST_PHOTOS = 150  # more hardly improve the map, and every step takes time for each
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom, as shares of the first frame from its top left
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -38,15 +36,18 @@ def find_footage(source: Path, box: Box | None = None, up: str = USUAL, listener
     """None for a capture, which has both poses and masks. A `box` sets aside the masks of bare photos."""
     if is_video(source):
         return Footage(source, box)
-    if find_poses(source):
+    if not is_photo(source) and find_poses(source):
         return _posed_footage(source, box, up, listener)
     if not (photos := list_photos(source)):
-        raise PanoLessError(f"{source} is not a video, and holds no photos, transforms.json or COLMAP model.")
-    check_enough(len(photos), source, "photos")
+        raise PanoLessError(
+            f"{source} is not a video or a photo, and holds no photos, transforms.json or COLMAP model."
+        )
     if len(photos) > MAX_VIEWS:
         raise PanoLessError(f"{source} has {len(photos)} photos; the limit is {MAX_VIEWS}.")
     photos = _thinned(photos, listener)
-    return Footage(source, box, photos, masks=[] if box else _own_masks(source, photos))
+    return Footage(
+        source, box, photos, masks=[] if box else _own_masks(source if source.is_dir() else source.parent, photos)
+    )
 
 
 def check_box(box: Box) -> None:
@@ -59,11 +60,18 @@ def is_video(source: Path) -> bool:
     return source.suffix.lower() in VIDEO_SUFFIXES and source.is_file()
 
 
+def is_photo(source: Path) -> bool:
+    return source.suffix.lower() in (*SUFFIXES, *UNREAD_SUFFIXES) and source.is_file()
+
+
 def list_photos(folder: Path) -> list[Path]:
-    """The photos in a folder's images/, or else in the folder itself, in the order that a file browser shows."""
-    if not folder.is_dir():
-        return []
-    files = _visible_files(folder / "images" if (folder / "images").is_dir() else folder)
+    """The photos in a folder's images/, or else in the folder itself, in the order that a file browser shows.
+
+    A photo stands for itself."""
+    if folder.is_dir():
+        files = _visible_files(folder / "images" if (folder / "images").is_dir() else folder)
+    else:
+        files = [folder] if is_photo(folder) else []
     photos = [path for path in files if path.suffix.lower() in SUFFIXES]
     if not photos and (unread := [path for path in files if path.suffix.lower() in UNREAD_SUFFIXES]):
         raise PanoLessError(f"{unread[0]} is in a format that is not read; export the photos as JPEG, TIFF or EXR.")
@@ -94,7 +102,7 @@ def _posed_footage(source: Path, box: Box | None, up: str, listener: Listener) -
     return Footage(source, box, [photo for _, photo in frames], [entry for entry, _ in frames])
 
 
-def _thinned(frames: list[T], listener: Listener) -> list[T]:
+def _thinned[T](frames: list[T], listener: Listener) -> list[T]:
     """The first is always kept, since a box refers to it."""
     if len(frames) <= MOST_PHOTOS:
         return frames
@@ -107,7 +115,7 @@ def _thinned(frames: list[T], listener: Listener) -> list[T]:
 def _own_masks(folder: Path, photos: list[Path]) -> list[Path]:
     names = (photo.relative_to(folder).as_posix() for photo in photos)
     entries = (ListedFrame(folder / "transforms.json", name, None, np.eye(4), {}) for name in names)
-    files = list(map(find_mask, entries, photos))
+    files = list(map(find_mask, entries, photos, strict=True))
     if not any(files) and not _has_cutout(photos[0]):
         return []
     return [file or photo for file, photo in zip(files, photos, strict=True)]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ..formats.errors import PanoLessError, writing
 from ..formats.events import Event, Listener
-from ..formats.folders import LITTER, MANIFEST, check_replaceable, sibling, staged_folder
+from ..formats.folders import LITTER, MANIFEST, check_replaceable, file_digest, sibling, staged_folder
 from ..formats.locks import locked
 from ..formats.places import resolved
 from ..formats.transforms import read_json
@@ -120,6 +120,11 @@ def _revision(folder: Path) -> str:
     with writing(marker):
         marker.write_text(str(REVISION), encoding="utf-8")
     return str(REVISION)
+
+
+def retouched(step: Path) -> set[str]:
+    """The names of the files in a step's folder that the user has changed."""
+    return {name for name, digest in read_json(step / MANIFEST)["files"].items() if file_digest(step / name) != digest}
 
 
 def fingerprint(files: Iterable[Path]) -> list[tuple[str, int, int]]:

@@ -103,7 +103,7 @@ def _ends_early(container: av.container.InputContainer, stream: av.VideoStream, 
     if len(times) < 2 or not stream.time_base:
         return False
     stated = stream.duration or (container.duration or 0) / av.time_base / stream.time_base
-    return np.ptp(times) * len(times) / (len(times) - 1) < LEAST_PRESENT * stated
+    return bool(np.ptp(times) * len(times) / (len(times) - 1) < LEAST_PRESENT * stated)
 
 
 def _candidates(packets: _Packets, kept: int) -> dict[int, int]:

@@ -50,9 +50,11 @@ CURVES: dict[int, Callable[[np.ndarray], np.ndarray]] = {  # any other tag, or n
 }
 
 
-def to_photo(frame: av.VideoFrame, pixel_aspect: float = 1.0, colour_space: str | None = None) -> Photo:
+def to_photo(
+    frame: av.VideoFrame, pixel_aspect: float = 1.0, colour_space: str | None = None, side: int = KEPT_SIDE
+) -> Photo:
     """sRGB codes as deep as the clip's, or linear light if the clip can be brighter than white."""
-    codes = upright_codes(frame, pixel_aspect)
+    codes = upright_codes(frame, pixel_aspect, side)
     if colour_space:
         light, level = to_linear(to_fractions(codes), colour_space), clip_level(to_fractions(codes), colour_space)
     else:
@@ -63,10 +65,10 @@ def to_photo(frame: av.VideoFrame, pixel_aspect: float = 1.0, colour_space: str 
     return Photo(deep if codes.dtype == np.uint16 else cv2.convertScaleAbs(deep, alpha=1 / 257), None)
 
 
-def upright_codes(frame: av.VideoFrame, pixel_aspect: float = 1.0) -> np.ndarray:
+def upright_codes(frame: av.VideoFrame, pixel_aspect: float = 1.0, side: int = KEPT_SIDE) -> np.ndarray:
     """Full-range RGB in square pixels, the way up that a player shows it: uint8, or uint16 from a deeper clip."""
     deep = frame.format.components[0].bits > 8
-    scale = min(1.0, KEPT_SIDE / max(frame.width * pixel_aspect, frame.height))
+    scale = min(1.0, side / max(frame.width * pixel_aspect, frame.height))
     size = round(frame.width * pixel_aspect * scale), round(frame.height * scale)
     rgb = frame.reformat(*size, DEEP_RGB if deep else "rgb24", interpolation=SCALING, dst_color_range="JPEG")
     pixels = rgb.to_ndarray()

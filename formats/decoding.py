@@ -17,6 +17,8 @@ from .transforms import MAX_IMAGE_SIDE
 # How each EXIF orientation is stood upright: transpose, then flip rows, then flip columns.
 UPRIGHT = {2: (0, 0, 1), 3: (0, 1, 1), 4: (0, 1, 0), 5: (1, 0, 0), 6: (1, 0, 1), 7: (1, 1, 1), 8: (1, 1, 0)}
 ASSOCIATED, UNASSOCIATED = (1,), (2,)  # TIFF's two kinds of alpha
+FILM_DIAGONAL = 43.27  # mm, of the 35 mm frame that EXIF's equivalent focal length refers to
+MILLIMETRES = {2: 25.4, 3: 10.0, 4: 1.0}  # in each of EXIF's units of resolution
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,8 @@ class Header:
 def decode(path: Path) -> tuple[np.ndarray, np.ndarray | None, Header]:
     """RGB and alpha in the file's own type."""
     if path.suffix.lower() == ".exr":
-        pixels, header = read_exr(path), Header(is_premultiplied=True, clip_level=stated_clip_level(path))
-        return pixels[..., :3], pixels[..., 3] if pixels.shape[-1] == 4 else None, header
+        light, header = read_exr(path), Header(is_premultiplied=True, clip_level=stated_clip_level(path))
+        return light[..., :3], light[..., 3] if light.shape[-1] == 4 else None, header
     with _opened(path) as image:
         header, is_tiff = _header(image), image.format == "TIFF"
         _check_whole(image)
@@ -50,6 +52,19 @@ def stored_shape(path: Path) -> tuple[tuple[int, int], int]:
         exif, names = Image.Image.getexif(image), ExifTags.Base
         size = (exif[names.ImageWidth], exif[names.ImageLength]) if image.format == "TIFF" else image.size
         return size, _orientation(exif)
+
+
+def listed_focal(path: Path) -> float | None:
+    """The focal length over the picture's diagonal, where EXIF gives its 35 mm equivalent or the sensor's pitch."""
+    if path.suffix.lower() == ".exr":
+        return None
+    with _opened(path) as image:
+        tags, names = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif), ExifTags.Base
+        wanted = names.FocalLengthIn35mmFilm, names.FocalLength, names.FocalPlaneXResolution
+        equivalent, actual, pitch = (float(np.ravel(tags.get(name) or 0)[0]) for name in wanted)
+        pixels = actual * pitch / MILLIMETRES.get(tags.get(names.FocalPlaneResolutionUnit, 2), np.inf)
+        focal = equivalent / FILM_DIAGONAL or pixels / float(np.hypot(*image.size))
+    return focal if 0 < focal < np.inf else None
 
 
 def stood_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:

@@ -43,7 +43,7 @@ def clip_level(codes: np.ndarray, name: str) -> float:
     above = np.count_nonzero(white > edge)
     beneath = np.count_nonzero(white > edge - 2 * margin) - above  # a smooth highlight has twice as many of these
     plateau, top = to_linear(np.repeat([[edge], [CLIPPED_CODE]], 3, 1), name).min(1).tolist()
-    return plateau if above >= max(beneath, LEAST_PLATEAU) and plateau > LEAST_SENSOR_CLIP else top
+    return plateau if above >= max(int(beneath), LEAST_PLATEAU) and plateau > LEAST_SENSOR_CLIP else top
 
 
 @cache

@@ -20,6 +20,7 @@ STAGES = {  # the trainer's names for them, in an artist's words
     "frames": "Choosing frames",
     "decode": "Reading the clip",
     "masks": "Masking the object",
+    "merge": "Merging the exposures",
     "poses": "Solving the cameras",
     "outlines": "Tightening the masks",
     "read": "Reading frames",

@@ -62,7 +62,12 @@ class SceneSettings(bpy.types.PropertyGroup):
         "Source",
         "OBJECT",
         ("OBJECT", "Object", "Render a shiny object of this scene, then reconstruct from those views", 0),
-        ("CAPTURE", "Capture", "Reconstruct from a video, a folder of photos or a posed capture on disk", 1),
+        (
+            "CAPTURE",
+            "Capture",
+            "Reconstruct from a video, photos of a shiny object or a chrome ball, or a posed capture",
+            1,
+        ),
         ("TRACKED", "Tracked Camera", "Reconstruct from the scene's camera and the plates that it was matched to", 2),
     )
     reflector: PointerProperty(
@@ -70,7 +75,7 @@ class SceneSettings(bpy.types.PropertyGroup):
     )
     capture: StringProperty(
         name="Capture",
-        description="A video, a folder of photos, a COLMAP project, or a transforms.json or its folder",
+        description="A video, a photo or a folder of them, a COLMAP project, or a transforms.json or its folder",
         subtype="FILE_PATH",
         options=_RELATIVE,
         update=_forget_box,

@@ -7,7 +7,7 @@ import numpy as np
 from ..formats import result as names
 from ..formats.sphere import solid_angles
 from . import cubemap
-from .capture import Capture
+from .capture import BallCapture, Capture
 from .fuse.fill import filled_by_blur
 from .placement import Placement
 from .progress import Progress
@@ -17,7 +17,12 @@ from .stages import Outcome
 
 
 def assemble(
-    outcome: Outcome, capture: Capture, placement: Placement, settings: Settings, device: str, progress: Progress
+    outcome: Outcome,
+    capture: Capture | BallCapture,
+    placement: Placement,
+    settings: Settings,
+    device: str,
+    progress: Progress,
 ) -> Result:
     atlas = filled_by_blur(outcome.atlas, outcome.visibility) if settings.fill == "blur" else outcome.atlas
     height = settings.map_height or max(2 * (atlas.shape[1] - 1), MAP_HEIGHTS[0])
@@ -25,10 +30,17 @@ def assemble(
     visibility, clipped = np.moveaxis(cubemap.to_equirect(masks, height)[..., :2].clip(0, 1), -1, 0)
     trusted = solid_angles(height) * (visibility > 0.5) / (4 * np.pi)
     nearness = float(np.median(outcome.reflector.walls))
+    skipped: dict[str, list[str]]
+    if isinstance(capture, BallCapture):
+        cameras, skipped, ball = capture.cameras, {"missing": [], "empty": []}, capture.findings
+    else:
+        cameras = [(frame.name, placement.to_world(frame.whole_camera)) for frame in outcome.frames]
+        skipped, ball = {"missing": capture.missing, "empty": capture.empty}, None
     report = {
         "format_version": names.FORMAT_VERSION,
         "settings": asdict(settings) | {"device": device, "map_height": height},
-        "frames": {"used": len(capture.frames), "missing": capture.missing, "empty": capture.empty},
+        "frames": {"used": len(cameras)} | skipped,
+        "ball": ball,
         "object": {"centre": placement.centre.tolist(), "radius": placement.radius},
         "surroundings": {
             "distance": placement.radius / nearness if nearness > 0 else None,
@@ -50,7 +62,7 @@ def assemble(
         visibility=visibility,
         clipped=clipped,
         cube=cube_image(atlas, height // 2),
-        cameras=[(frame.name, placement.to_world(frame.whole_camera)) for frame in outcome.frames],
+        cameras=cameras,
         reflector=outcome.reflector.transformed(placement.radius, placement.centre),
         surfel_colours=head_on_colours(outcome.reflector, atlas),
         report=report,

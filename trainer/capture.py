@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -34,15 +35,24 @@ FAINT = 0.03  # coverage that JPEG's ringing in a mask stays below, once average
 FLAT_SHARE, FLAT_FLOOR = 0.03, 0.001  # a background that varies by less, in linear light, is one colour
 
 
-class CalibratedFrame(Frame):
-    """One whose focal length is better known than reflections can tell it, as when it was solved from the backdrop."""
-
-
 @dataclass(frozen=True)
 class Capture:
     frames: list[Frame]
     missing: list[str]  # listed frames that have no file
     empty: list[str]  # frames whose mask shows no object
+
+
+@dataclass(frozen=True)
+class BallCapture:
+    """A chrome ball of radius 1 at the origin, with a frame of linear light for each position of the camera."""
+
+    frames: list[Frame]
+    spans: list[float]  # how many of each frame's pixels its camera blurs into one
+    cameras: list[tuple[str, Camera]]  # of each still that went into the frames
+    map_size: int  # the cube face that they resolve
+    nearness: float  # one over the surroundings' distance
+    warnings: list[str]
+    findings: dict[str, Any]  # the report's `ball`
 
 
 def load_capture(
@@ -93,7 +103,7 @@ def _load_frame(
     height, width = photo.colour.shape[:2]
     camera, separate = entry.camera((width, height)), _separate_mask(entry, file, photo)
     check_calibration(entry, camera)
-    colour, mask, backdrop = _repaired(photo.colour), _own_mask(file, photo) if separate is None else separate, None
+    colour, mask, backdrop = repaired(photo.colour), _own_mask(file, photo) if separate is None else separate, None
     if separate is not None:
         backdrop = _backdrop(entry, camera, colour, mask if photo.alpha is None else np.maximum(mask, 1 - photo.alpha))
     if entry.distortion.any():
@@ -101,10 +111,11 @@ def _load_frame(
         maps = distortion_map(camera, entry.distortion)
         colour, mask = (_remapped(image, maps) for image in (colour, mask))
     frame = cut_out(entry.file_path, camera, colour, (255 * mask + 0.5).astype(np.uint8), pixels)
-    if frame and entry.lens.get(CALIBRATED_KEY) is True:
-        frame = CalibratedFrame(**vars(frame))
+    if not frame:
+        return None
+    is_calibrated = entry.lens.get(CALIBRATED_KEY) is True
     clip_level = min(photo.clip_level, entry.clip_level)
-    return (replace(frame, clip_level=clip_level, backdrop=backdrop), photo.exposure) if frame else None
+    return replace(frame, clip_level=clip_level, backdrop=backdrop, is_calibrated=is_calibrated), photo.exposure
 
 
 def cut_out(name: str, camera: Camera, colour: np.ndarray, mask: np.ndarray, pixels: float) -> Frame | None:
@@ -126,7 +137,7 @@ def cut_out(name: str, camera: Camera, colour: np.ndarray, mask: np.ndarray, pix
     return Frame(name, part, (*window, *size), colour, mask, cv2.convertScaleAbs(insets), stride=stride)
 
 
-def _repaired(colour: np.ndarray) -> np.ndarray:
+def repaired(colour: np.ndarray) -> np.ndarray:
     """A pixel that is not a number says nothing, but it is no hole in the object."""
     if colour.dtype.kind != "f" or (colour.min() >= 0 and colour.max() < np.inf):
         return colour
@@ -163,7 +174,12 @@ def _backdrop(entry: ListedFrame, camera: Camera, colour: np.ndarray, hidden: np
     if entry.distortion.any():
         maps = distortion_map(camera.resized(*size), entry.distortion)
         small, clear = _remapped(small, maps), cv2.remap(255 * clear, *maps, cv2.INTER_LINEAR) // 255  # zero outside
+    return as_backdrop(small, clear > 0)
+
+
+def as_backdrop(light: np.ndarray, clear: np.ndarray) -> Backdrop | None:
+    """None if its `clear` part is one colour."""
     if not clear.any():
         return None
-    low, high = np.quantile(small[clear > 0][::3], [0.02, 0.98], axis=0)
-    return Backdrop(small, clear > 0) if (high - low > FLAT_SHARE * high + FLAT_FLOOR).any() else None
+    low, high = np.quantile(light[clear][::3], [0.02, 0.98], axis=0)
+    return Backdrop(light, clear) if (high - low > FLAT_SHARE * high + FLAT_FLOOR).any() else None

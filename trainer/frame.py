@@ -36,6 +36,7 @@ class Frame:
     stride: int = 1  # the arrays and the camera hold every so-manyth pixel, which keeps its own small size
     clip_level: float = np.inf  # of a floating-point `colour`, as in `Photo`
     backdrop: Backdrop | None = None  # unless the background is transparent or one colour
+    is_calibrated: bool = False  # its focal length is better known than reflections can tell it
 
     @property
     def whole_camera(self) -> Camera:
@@ -52,13 +53,19 @@ class Frame:
         """The exposure, as far as it bears on the pixels' rounding."""
         return float(self.exposure[1]) if np.isfinite(self.ceiling) else 1.0
 
-    def thinned(self, stride: int) -> "Frame":
+    def thinned(self, stride: int) -> Frame:
         """Every so-manyth pixel. The insets keep their values."""
         colour, mask, insets = (
             np.ascontiguousarray(a[::stride, ::stride]) for a in (self.colour, self.mask, self.insets)
         )
         camera = respaced(self.camera, stride)
         return replace(self, camera=camera, colour=colour, mask=mask, insets=insets, stride=self.stride * stride)
+
+    def band(self, rows: slice) -> Frame:
+        """Some of its rows, to be measured on their own."""
+        colour, mask, insets = (array[rows] for array in (self.colour, self.mask, self.insets))
+        camera = self.camera.cropped(0, rows.start, self.camera.width, len(mask))
+        return replace(self, camera=camera, colour=colour, mask=mask, insets=insets)
 
     def linear(self, pixels: np.ndarray | None = None) -> np.ndarray:
         """Linear light as recorded, (H, W, 3), or (N, 3) at flat pixel indices."""

@@ -37,9 +37,10 @@ class Material:
     reflectance: np.ndarray  # (3,)
     source: str  # of the reflectance: "given", "measured", "backdrop" or "assumed"
     shading: np.ndarray = field(default_factory=lambda: np.zeros((9, 3), np.float32))
+    dip: float = 0.0  # of its Fresnel curve
 
     @classmethod
-    def named(cls, reflectance: tuple[float, float, float] | None) -> "Material":
+    def named(cls, reflectance: tuple[float, float, float] | None) -> Material:
         return cls(np.array(reflectance or (1, 1, 1), np.float32), "given" if reflectance else "assumed")
 
     @property
@@ -52,9 +53,9 @@ class Material:
     def radiance(self, colours: np.ndarray, sight: Sight) -> np.ndarray:
         """The light that must have arrived for these colours to leave."""
         mirrored = (colours - self.diffuse(sight.normal)).clip(0) if self.is_diffuse else colours
-        return (
-            mirrored if (self.reflectance == 1).all() else mirrored / fresnel(self.reflectance, sight.cosine[:, None])
-        )
+        if (self.reflectance == 1).all():
+            return mirrored
+        return mirrored / fresnel(self.reflectance, sight.cosine[:, None], self.dip)
 
 
 class _Channel:

@@ -17,18 +17,20 @@ from ..formats.extras import importing
 from ..formats.folders import check_replaceable, filling
 from ..formats.inputs import capture_files
 from ..formats.previews import check_preview
-from .capture import KEPT_PIXELS, Capture, load_capture
+from .capture import KEPT_PIXELS, BallCapture, Capture, load_capture
 from .compute.jit import on_first_compile
 from .compute.threads import together
-from .placement import place
+from .placement import Placement, place
 from .progress import Progress
 from .settings import Settings
 
 if TYPE_CHECKING:
     from .result import Result
+    from .stages import Outcome
 
 SHARES = {"read": 1.0, "start": 2, "align": 10, "splat": 5, "fuse": 7, "write": 1.5}  # usual parts of the time
 PAPER_SHARES = {"read": 1.0, "splat": 500, "write": 1}
+BALL_SHARES = {"align": 1.0, "fuse": 2, "write": 2}
 SHORT_READ = 0.3  # seconds
 
 
@@ -48,36 +50,72 @@ def reconstruct(
     paper = settings.preset == "paper"
     progress = Progress(PAPER_SHARES if paper else SHARES, listener, preview)
     with importing():
-        with progress.stage("read"), _torch_loading():
+        with progress.stage("read"), torch_loading():
             pixels = np.inf if paper else KEPT_PIXELS
             loaded = load_capture(capture, settings.colour_space, settings.up or USUAL, listener, pixels)
             placement, frames = place(loaded.frames, capture)
             _mention_skipped(loaded, progress)
         from . import stages
-        from .assembly import assemble
-        from .device import choose_device
         from .paper.checkpoint import Checkpoint
-        from .report import report_page
-        from .result import write_result
-    device = choose_device(settings.device, progress.note)
-    compiling = on_first_compile(lambda: progress.note("Compiling kernels as they are needed. This happens once."))
-    with compiling, threadpool_limits(1, "blas"):  # our own threads call BLAS, and its threads crawl on a busy machine
+    with _computing(settings, progress) as device:
         if paper:
             checkpoint = Checkpoint(output, frames, settings, progress.warn)
             outcome = stages.published(frames, settings, device, progress, checkpoint)
         else:
             outcome = stages.ours(frames, settings, device, progress)
-        with progress.stage("write"), filling(output, "result") as folder:
-            result = assemble(outcome, loaded, placement, settings, device, progress)
-            _, page = together(lambda: write_result(folder, result), lambda: report_page(result, outcome))
-            (folder / names.REPORT_PAGE).write_text(page, encoding="utf-8")
+        result = _written(output, outcome, loaded, placement, settings, device, progress)
         if paper:
             checkpoint.remove()
     return result
 
 
+def reconstruct_ball(
+    capture: BallCapture, output: Path, settings: Settings, listener: Listener, preview: Path | None
+) -> Result:
+    """The same for a chrome ball. The places `output` and `preview` have been checked."""
+    progress = Progress(BALL_SHARES, listener, preview)
+    for warning in capture.warnings:
+        progress.warn(warning)
+    with importing():
+        from .ball import fuse_ball
+    with _computing(settings, progress) as device:
+        outcome = fuse_ball(capture, settings, device, progress)
+        return _written(output, outcome, capture, Placement(np.zeros(3), 1.0), settings, device, progress)
+
+
 @contextmanager
-def _torch_loading() -> Iterator[None]:
+def _computing(settings: Settings, progress: Progress) -> Iterator[str]:
+    """Gives the rasteriser's device."""
+    from .device import choose_device
+
+    device = choose_device(settings.device, progress.note)
+    compiling = on_first_compile(lambda: progress.note("Compiling kernels as they are needed. This happens once."))
+    with compiling, threadpool_limits(1, "blas"):  # our own threads call BLAS, and its threads crawl on a busy machine
+        yield device
+
+
+def _written(
+    output: Path,
+    outcome: Outcome,
+    capture: Capture | BallCapture,
+    placement: Placement,
+    settings: Settings,
+    device: str,
+    progress: Progress,
+) -> Result:
+    from .assembly import assemble
+    from .report import report_page
+    from .result import write_result
+
+    with progress.stage("write"), filling(output, "result") as folder:
+        result = assemble(outcome, capture, placement, settings, device, progress)
+        _, page = together(lambda: write_result(folder, result), lambda: report_page(result, outcome))
+        (folder / names.REPORT_PAGE).write_text(page, encoding="utf-8")
+    return result
+
+
+@contextmanager
+def torch_loading() -> Iterator[None]:
     """Torch takes a second of one core to load. A long read overlaps that, and a short one that fails is spared it."""
     timer = threading.Timer(SHORT_READ, importlib.import_module, ["torch"])
     timer.start()

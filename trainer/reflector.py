@@ -30,6 +30,7 @@ class Appearance:
     alpha: np.ndarray  # (N,)
     material: np.ndarray  # (N, 6): diffuse light and head-on reflectance
     shiniest: float  # the green reflectance of the object's clean parts
+    dip: float  # of the Fresnel curve
 
     @property
     def diffuse(self) -> np.ndarray:
@@ -47,10 +48,11 @@ class Reflector:
     surfels: Surfels
     surface: Surface | None
     walls: np.ndarray = field(default_factory=FAR.copy)  # always in the working frame
+    dip: float = 0.0  # of the Fresnel curve
 
     def transformed(self, scale: float, shift: np.ndarray) -> Reflector:
         surface = self.surface and self.surface.transformed(scale, shift)
-        return Reflector(self.surfels.transformed(scale, shift), surface, self.walls)
+        return replace(self, surfels=self.surfels.transformed(scale, shift), surface=surface)
 
     def seen_by(self, camera: Camera, wanted: np.ndarray | None = None, pixel_size: float = 1.0) -> Appearance:
         """Rasterise the surfels, and shade the pixels that they cover, of those in the (H, W) mask `wanted`.
@@ -76,7 +78,7 @@ class Reflector:
                 self.walls,
             )
             alpha = (sight.distance > 0).astype(np.float32)
-        return Appearance(pixels, sight, alpha, np.ascontiguousarray(values[:, 3:]), self._shiniest)
+        return Appearance(pixels, sight, alpha, np.ascontiguousarray(values[:, 3:]), self._shiniest, self.dip)
 
     def gathered(self, camera: Camera, pixels: np.ndarray, values: np.ndarray) -> Tensor:
         """The transpose of blending: for each surfel, the sum of the pixels' (N, C) values times its part in them."""

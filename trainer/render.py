@@ -55,13 +55,13 @@ def _samples(reflector: Reflector, camera: Camera, atlas: np.ndarray) -> np.ndar
     """(H, W, 7): premultiplied colour, alpha and weighted normal at each pixel's centre."""
     seen = reflector.seen_by(camera)
     sight, again = seen.sight, np.flatnonzero(seen.sight.bounce > 0)
-    mirroring = fresnel(seen.reflectance, sight.cosine[:, None])
+    mirroring = fresnel(seen.reflectance, sight.cosine[:, None], seen.dip)
     if reflector.surface and len(again):
         paths = np.column_stack([sight.point[again], sight.normal[again], sight.reflected[again]])
         cosines = np.zeros((len(again), MOST_BOUNCES))  # grazing reflects everything, so 0 is no bounce
         spread(_follow, len(again), reflector.surface.field, paths, cosines)
         sight.reflected[again] = redirected(reflector.walls, paths[:, 3:])
-        mirroring[again] *= fresnel(seen.reflectance[again, None], cosines[..., None]).prod(1)
+        mirroring[again] *= fresnel(seen.reflectance[again, None], cosines[..., None], seen.dip).prod(1)
     colour = mirroring * reflected_light(atlas, sight.patch) + seen.diffuse
     image = np.zeros((camera.height * camera.width, 7), np.float32)
     image[seen.pixels] = np.column_stack([colour, np.ones_like(seen.alpha), sight.normal]) * seen.alpha[:, None]

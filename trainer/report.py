@@ -32,7 +32,7 @@ def report_page(result: Result, outcome: Outcome) -> str:
     white = max(float(np.quantile(environment[::4, ::4], 0.9)), 1e-12)
     display = 1.0 if 0.05 < white < 2 else 0.6 / white
     lit = list(compress(frames, well_lit([frame.exposure[1] for frame in frames])))
-    shown = [lit[int((index + 0.4) * len(lit) / VIEWS)] for index in range(VIEWS)]
+    shown = dict.fromkeys(lit[int((index + 0.4) * len(lit) / VIEWS)] for index in range(VIEWS))
     rows, columns = equirect_position(unit(np.array([frame.camera.position for frame in frames])), size[1])
     template = jinja2.Template(files(__package__).joinpath("report.html").read_text("utf-8"), autoescape=True)
     return template.render(

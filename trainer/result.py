@@ -67,7 +67,7 @@ def write_result(folder: Path, result: Result) -> None:
     write_surfels(folder / names.SURFELS, result.reflector.surfels, result.surfel_colours)
     if surface := result.reflector.surface:
         spline: dict[str, Any] = {"coefficients": surface.coefficients, "origin": surface.origin, "cell": surface.cell}
-        np.savez(folder / names.SURFACE, nearness=result.reflector.walls[..., 0], **spline)
+        np.savez(folder / names.SURFACE, nearness=result.reflector.walls[..., 0], dip=result.reflector.dip, **spline)
         _write_mesh(folder / names.MESH, *surface.mesh())
     (folder / names.REPORT).write_text(json.dumps(result.report, indent=1), encoding="utf-8")
 
@@ -81,16 +81,17 @@ def _write_mesh(path: Path, vertices: np.ndarray, normals: np.ndarray, triangles
 def read_scene(folder: Path) -> tuple[Reflector, Placement, np.ndarray]:
     """What it takes to draw a result: its reflector in the working frame, that frame, and the environment."""
     report = names.read_report(folder)
-    walls = FAR.copy()
+    walls, dip = FAR.copy(), 0.0
     try:
         placement, surface = Placement(np.array(report["object"]["centre"]), float(report["object"]["radius"])), None
         if report["settings"]["preset"] != "paper":
             with np.load(folder / names.SURFACE) as saved:
                 surface = Surface(saved["coefficients"].astype(np.float32), saved["origin"], float(saved["cell"]))
                 walls[..., 0] = saved.get("nearness", 0)
+                dip = float(saved.get("dip", 0))
     except (OSError, KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise PanoLessError(f"{folder}: {names.REPORT} or {names.SURFACE} is missing or damaged: {error}.") from error
-    reflector = Reflector(read_surfels(folder / names.SURFELS), surface, walls)
+    reflector = Reflector(read_surfels(folder / names.SURFELS), surface, walls, dip)
     environment = read_exr(folder / names.ENVIRONMENT)
     if environment.shape[1] != 2 * len(environment):
         raise PanoLessError(f"{folder / names.ENVIRONMENT} is not twice as wide as it is high.")

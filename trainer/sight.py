@@ -24,7 +24,7 @@ class Sight:
 
     table: np.ndarray
 
-    def __getitem__(self, rows: np.ndarray) -> "Sight":
+    def __getitem__(self, rows: np.ndarray) -> Sight:
         return Sight(self.table.take(rows, 0))
 
     @property

@@ -13,7 +13,7 @@ from .capture import KEPT_PIXELS
 from .frame import Frame
 from .fuse.fill import filled_smoothly, softened
 from .fuse.radiance import resolved_size, solve_map
-from .fuse.reflections import measure_frames
+from .fuse.reflections import Reflections, measure_frames
 from .fuse.trust import judge
 from .material import Material
 from .overlay import show_masks, tiles_of
@@ -80,8 +80,9 @@ def ours(frames: list[Frame], settings: Settings, device: str, progress: Progres
         reflector = Reflector(seed_surfels(surface, preset.surfel_spacing, material, rng).to(device), surface, walls)
         reflector = train_surfels(reflector, frames, rim, steps if verdict.belief else 0, progress.advance)
     with progress.stage("fuse"):
-        outcome = fuse(frames, reflector, backdrop, rim, preset, settings, progress)
-    if complaint := verdict.complaint(frames) or _dispute(outcome.residuals["disputed_share"]):
+        views = measure_frames(reflector, frames, rim, preset.fused_pixels)
+        outcome = fuse(frames, reflector, views, backdrop, preset.sharpening_passes, settings, progress)
+    if complaint := verdict.complaint(frames) or dispute(outcome.residuals["disputed_share"]):
         progress.warn(complaint)
     residuals = _corrections(estimate) | {"mirroring_share": verdict.mirroring} | outcome.residuals
     reflector, visibility = replace(reflector, surfels=reflector.surfels.to("cpu")), outcome.visibility * verdict.belief
@@ -104,13 +105,14 @@ def _verdict(frames: list[Frame], estimate: Estimate, rng: np.random.Generator) 
 def fuse(
     frames: list[Frame],
     reflector: Reflector,
+    views: list[Reflections],
     backdrop: DirectView | None,
-    rim: float,
-    preset: Preset,
+    passes: int,
     settings: Settings,
     progress: Progress,
+    size: int | None = None,
 ) -> Outcome:
-    views = measure_frames(reflector, frames, rim, preset.fused_pixels)
+    """On cube faces of that `size`, or else of what the views resolve."""
     if sum(len(view.trust) for view in views) < 1000:
         raise PanoLessError(
             "Hardly any pixel reflects the surroundings; check that the masks and poses fit the frames. "
@@ -118,8 +120,8 @@ def fuse(
         )
     solution = solve_map(
         views,
-        resolved_size(views),
-        preset.sharpening_passes,
+        size or resolved_size(views),
+        passes,
         lambda done, atlas: progress.advance(0.4 + 0.5 * done, atlas),
     )
     atlas, trust = solution.atlas, judge(views, solution)
@@ -130,7 +132,7 @@ def fuse(
     return Outcome(frames, reflector, atlas, trust.visibility, trust.clipped, {"disputed_share": trust.disputed})
 
 
-def _dispute(share: float) -> str | None:
+def dispute(share: float) -> str | None:
     advice = "Something may have moved, or be near the object, or the lens may be distorted."
     return (
         f"The views disagree about {share:.0%} of what they show, which is not trusted. {advice}"

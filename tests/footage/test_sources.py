@@ -60,7 +60,7 @@ def test_too_many_photos_are_thinned_evenly_and_keep_every_bracket(tmp_path, mon
 
 @pytest.mark.parametrize(
     "names, cause",
-    [([], "holds no photos"), (SIX[:5], "only 5 photos"), (["a.HEIC"], r"a\.HEIC is in a format that is not read")],
+    [([], "holds no photos"), (["a.HEIC"], r"a\.HEIC is in a format that is not read")],
 )
 def test_a_folder_that_cannot_serve_is_refused_with_the_cause(tmp_path, names, cause):
     save(tmp_path, names, format="JPEG")

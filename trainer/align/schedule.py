@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..capture import CalibratedFrame
 from ..frame import Frame
 from ..hull import carve
 from ..material import Material, measure_material
@@ -80,7 +79,7 @@ class _Run:
     ) -> Estimate:
         """`extra` marks samples of the pool that every level uses."""
         for size, count in levels:
-            zooms = task.outline is not None and size >= ZOOM_FROM and not isinstance(self.frames[0], CalibratedFrame)
+            zooms = task.outline is not None and size >= ZOOM_FROM and not self.frames[0].is_calibrated
             level = replace(task, samples=self.samples(count, extra), map_size=size, zooms=zooms)
             estimate = _converge(level, estimate, min(iterations, self.effort.iterations), CONVERGED * 1.6 / size)
             self.advance(min(0.9, (np.log2(size) / 7) ** 2), estimate.atlas)

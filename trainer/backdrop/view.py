@@ -26,20 +26,26 @@ class DirectView:
     trust: Trust
 
 
-def view_backdrop(frames: list[Frame], walls: np.ndarray) -> DirectView | None:
+def view_backdrop(frames: list[Frame], walls: np.ndarray, has_parallax: bool = True) -> DirectView | None:
+    """If the cameras' movement gives it parallax, the `walls` are only a first guess at its distance."""
     shown = sum(np.count_nonzero(frame.backdrop.clear) for frame in frames if frame.backdrop)
     if shown < PIXELS[0]:
         return None
     frames = [frame for frame in frames if frame.backdrop]
     stride = int(np.ceil(np.sqrt(shown / PIXELS[1])))
     texels = each(lambda frame: _texels(frame, stride), frames)
-    recorded = ((rays[0], colours / frame.exposure) for frame, (rays, colours) in zip(frames, texels, strict=True))
-    lit = compress(recorded, well_lit([frame.gain for frame in frames]))
-    rays, light = (np.concatenate(part)[:: 1 + shown // stride**2 // SWEPT_PIXELS] for part in zip(*lit, strict=True))
-    walls = swept_walls(walls, rays, np.log(light.sum(1) + np.median(light) + 1e-12))
+    walls = _swept(frames, texels, walls) if has_parallax else walls
     views = each(lambda pair: _measure(pair[0], *pair[1], walls, stride), zip(frames, texels, strict=True))
     solution = solve_map(views, MAP_SIZE, 2)
     return DirectView(solution.atlas, judge(views, solution))
+
+
+def _swept(frames: list[Frame], texels: list[tuple[np.ndarray, np.ndarray]], walls: np.ndarray) -> np.ndarray:
+    step = 1 + sum(len(colours) for _, colours in texels) // SWEPT_PIXELS
+    recorded = ((rays[0], colours / frame.exposure) for frame, (rays, colours) in zip(frames, texels, strict=True))
+    lit = compress(recorded, well_lit([frame.gain for frame in frames]))
+    rays, light = (np.concatenate(part)[::step] for part in zip(*lit, strict=True))
+    return swept_walls(walls, rays, np.log(light.sum(1) + np.median(light) + 1e-12))
 
 
 def _texels(frame: Frame, stride: int) -> tuple[np.ndarray, np.ndarray]:

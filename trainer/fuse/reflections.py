@@ -63,6 +63,7 @@ def _invert(
     exposure: np.ndarray,
     ceiling: float,
     shiniest: float,
+    dip: float,
     table: np.ndarray,  # out, as are the next three
     footprint: np.ndarray,
     trust: np.ndarray,
@@ -77,7 +78,7 @@ def _invert(
             table[count, column] = sights[row, sight.REFLECTED + column]
         table[count, CLIPPED], piece[count] = 0, piece_at(vector_at(sights, row, sight.POINT))
         for axis in range(3):
-            mirroring = fresnel(material[row, 3 + axis] * 1.0, sights[row, sight.COSINE] * 1.0)
+            mirroring = fresnel(material[row, 3 + axis] * 1.0, sights[row, sight.COSINE] * 1.0, dip)
             mirrored = colours[row, axis] / exposure[axis] - material[row, axis]
             table[count, RADIANCE + axis] = max(mirrored, 0.0) / max(mirroring, 1e-3)
             table[count, CLIPPED] += (colours[row, axis] >= ceiling) << axis
@@ -91,7 +92,7 @@ def measure(seen: Appearance, frame: Frame, rim: float) -> Reflections:
     most, inside = len(seen.pixels), (frame.insets.take(seen.pixels) - np.float64(rim)) / (rim + 1)
     arrays = np.empty((most, COLUMNS), np.float32), *np.empty((2, most), np.float32), np.empty(most, np.int32)
     given = seen.sight.table, seen.material, frame.linear(seen.pixels), np.float32(inside), frame.exposure
-    count = _invert(*given, frame.ceiling, seen.shiniest, *arrays)
+    count = _invert(*given, frame.ceiling, seen.shiniest, seen.dip, *arrays)
     table, footprint, trust, piece = (array[:count] for array in arrays)
     ceiling = frame.ceiling / float(frame.exposure.max() * seen.shiniest)
     return Reflections(table, footprint, trust, piece, frame.gain, ceiling, frame.stride)

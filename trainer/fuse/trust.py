@@ -28,7 +28,7 @@ class Trust:
     clipped: np.ndarray  # where the map is only a lower bound
     disputed: float  # share of the sharply seen solid angle that the views disagree about
 
-    def enlarged(self, size: int) -> "Trust":
+    def enlarged(self, size: int) -> Trust:
         masks = self.reached, self.dense, self.visibility, self.clipped
         reached, dense, visibility, clipped = (cubemap.enlarged(mask, size) for mask in masks)
         return Trust(reached, dense, visibility, clipped, self.disputed)

@@ -1,0 +1,1 @@
+"""Photographs of a chrome ball from a camera that stands still, to frames of a sphere that the trainer fuses."""

@@ -1,0 +1,128 @@
+"""Finding the chrome ball in a picture, and telling it from other round things."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import ndimage
+from scipy.special import expit
+
+from ...trainer.compute.threads import each
+from ..sources import Box
+from .outline import Ellipse, Outline, enlargement, find_outline, unrolled
+from .rings import ring_candidates
+
+EXAMINED_RADIUS = 160  # pixels
+PROFILES = 512
+GRADIENT_FLOOR = 1.5  # codes per pixel; a gentler slope has no direction
+DETAIL = 3.0  # codes per pixel; a slope that counts half as a reflection's detail
+ALIGNED = 0.27  # tangent of the angle within which an edge runs along a circle
+WIDEST_FOCAL = 0.35  # of the picture's longer side
+BELIEVED, BELIEVED_IN_A_BOX = 0.4, 0.03  # likeness to a chrome ball; a box vouches for most of it
+
+
+@dataclass(frozen=True)
+class Trait:
+    """Something that a chrome ball has. The likeness is one half at `midpoint`, and changes most within `width`."""
+
+    midpoint: float
+    width: float  # negative if less is better
+    lack: str  # what to say of the likeliest thing in the picture, if it lacks this
+
+
+TRAITS = {
+    "support": Trait(0.69, 0.02, "nothing has a ball's round outline"),
+    "ovality": Trait(0.07, -0.01, "the roundest thing is oval, more than perspective explains"),
+    "radius": Trait(32, 2.5, "the roundest thing is too small; a ball must be 80 pixels across or more"),
+    "detail": Trait(0.08, 0.015, "the round thing shows no clear reflections"),
+    "squeeze": Trait(
+        0.24, 0.025, "the round thing does not squeeze its surroundings towards its rim, as a mirror does"
+    ),
+    "frame": Trait(0.7, -0.06, "the round thing is set in a frame"),
+    "rings": Trait(0.93, -0.02, "the round thing has rings, where a mirror shows its surroundings"),
+}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    outline: Outline
+    traits: dict[str, float]  # 0 to 1 for each of `TRAITS`
+
+    @property
+    def likeness(self) -> float:
+        return float(np.prod(list(self.traits.values())))
+
+    @property
+    def merit(self) -> float:
+        """Size counts, since a ball may reflect another."""
+        return self.likeness * self.outline.contrast**2 * self.outline.ellipse.radius
+
+    @property
+    def lack(self) -> str:
+        """The first trait that it clearly lacks, or else its weakest."""
+        return TRAITS[min(self.traits, key=lambda name: max(self.traits[name], BELIEVED))].lack
+
+
+def find_ball(picture: np.ndarray, box: Box | None = None) -> Ellipse | str:
+    """The outline of the chrome ball in an 8-bit picture or, if there is none, the reason."""
+    guesses = _in_box(picture, box) if box else ring_candidates(picture)
+    candidates = each(lambda guess: _examined(picture, find_outline(picture, guess)), guesses)
+    believed = [found for found in candidates if found.likeness > (BELIEVED_IN_A_BOX if box else BELIEVED)]
+    if believed:
+        return max(believed, key=lambda found: found.merit).outline.ellipse
+    roundest = max(candidates, key=lambda c: c.outline.contrast * c.outline.ellipse.radius**0.3, default=None)
+    return roundest.lack if roundest else TRAITS["radius"].lack
+
+
+def _in_box(picture: np.ndarray, box: Box) -> list[Ellipse]:
+    """The ellipse that fills it, and the circles found inside it, since a box is drawn loosely."""
+    low, high = np.reshape(box, (2, 2)) * picture.shape[1::-1]
+    filling = Ellipse((low + high) / 2, np.diag(np.maximum(high - low, 8) / 2))
+    rows, columns = filling.window(0.2, picture.shape[1], len(picture))
+    corner = np.array([columns.start, rows.start])
+    inside = [circle.transformed(1, corner) for circle in ring_candidates(np.ascontiguousarray(picture[rows, columns]))]
+    return [filling, *(circle for circle in inside if circle.radius > 0.3 * filling.radius)]
+
+
+def _examined(picture: np.ndarray, outline: Outline) -> Candidate:
+    measures = _measures(picture, outline)
+    traits = {name: expit((measures[name] - trait.midpoint) / trait.width) for name, trait in TRAITS.items()}
+    return Candidate(outline, {name: float(value) for name, value in traits.items()})
+
+
+def _measures(picture: np.ndarray, outline: Outline) -> dict[str, float]:
+    part, ellipse, _ = enlargement(picture, outline.ellipse, EXAMINED_RADIUS)
+    pixel = 1 / max(ellipse.radius, 20)
+    radii = np.arange(0.1, 1.25, pixel)
+    strip = unrolled(cv2.GaussianBlur(part, (0, 0), 0.6), ellipse, PROFILES, radii)
+    radial = np.square(np.gradient(strip, axis=1)).mean(-1)
+    tangential = np.square(np.gradient(strip, axis=0)).mean(-1) / (2 * np.pi / PROFILES * radii / pixel) ** 2
+    is_shown = np.isfinite(radial + tangential)
+    radial, tangential = np.nan_to_num([radial, tangential])
+    radial, tangential = (ndimage.gaussian_filter(squares, (1, 0.7), mode="wrap") for squares in (radial, tangential))
+
+    def profile(values: np.ndarray) -> np.ndarray:
+        return (values * is_shown).sum(0) / is_shown.sum(0).clip(PROFILES / 2)
+
+    circular = profile(radial > (tangential + 0.01) / ALIGNED**2)
+    squeeze = profile((radial - tangential) / (radial + tangential + GRADIENT_FLOOR**2))
+    depths, middle = (1 - radii) / pixel, radii < 0.85
+    rim = (depths > 3.5) & ((radii > 0.86) | (depths < 6))
+    return {
+        "support": (2 * outline.support + circular[np.abs(depths) < 1.2].max()) / 3,
+        "ovality": _ovality(outline.ellipse, np.array(picture.shape[1::-1])),
+        "radius": outline.ellipse.radius,
+        "detail": np.average(profile(tangential / (tangential + DETAIL**2))[middle], weights=radii[middle]),
+        "squeeze": squeeze[rim].mean(),
+        "frame": circular[depths < -4].max(),
+        "rings": circular[(depths > 4) & (radii > 0.5) & (radii < 0.93)].max(initial=0),
+    }
+
+
+def _ovality(ellipse: Ellipse, size: np.ndarray) -> float:
+    """The log ratio of the axes, less what the widest lens would stretch a ball by at that place."""
+    (a, b), (_, d) = ellipse.shape
+    stretch, offset = complex(a - d, 2 * b) / ellipse.radius, complex(*(ellipse.centre - size / 2))
+    along = stretch * np.exp(-2j * np.angle(offset))
+    most = 0.5 * np.log1p((abs(offset) / (WIDEST_FOCAL * size.max())) ** 2)
+    return float(abs(along - np.clip(along.real, 0, most)))
