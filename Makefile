@@ -47,6 +47,7 @@ test-gpu: setup
 bench: setup
 	$(BIN)/python benchmarks/sizes.py
 	$(BIN)/python benchmarks/stages.py
+	$(BIN)/python benchmarks/ball.py
 
 # Needs what test-gpu does. Without DATASET, it renders one.
 bench-gpu: setup

@@ -20,7 +20,7 @@ from .outline import measure_outline
 from .response import Response, solve_response
 from .sharpening import measure_sharpening, unsharpened
 from .sightings import Sighting
-from .upright import stand_upright
+from .upright import stand_upright, straightened
 from .views import BallView, ball_camera
 
 
@@ -40,8 +40,11 @@ def make_ball_capture(sightings: list[Sighting], footage: Footage, work: Work, l
         [view.with_focal(lens.focal) for view, lens in zip(views, lenses, strict=True)],
         lenses[0].nearness,
     )
+    focal_source = lenses[0].source
     if len(views) > 1:
         views, nearness = orient(views, all(lens.source == "exif" for lens in lenses))
+    elif focal_source == "assumed" and (view := straightened(views[0])):
+        views, focal_source = [view], "picture"
     views, up = stand_upright(views)
     views, exposed_as = levelled(views, response)
 
@@ -56,7 +59,7 @@ def make_ball_capture(sightings: list[Sighting], footage: Footage, work: Work, l
         "exposures": "exif" if response.is_listed else "picture",
         "response": "linear" if exposed_as.is_linear else "picture" if response.is_solved else "assumed",
         "sharpening": round(sharpening.amount, 2),
-        "focal_length": lenses[0].source,
+        "focal_length": focal_source,
         "up": up,
     }
     cameras, warnings = still_cameras(views), _remarks(brackets, response)
