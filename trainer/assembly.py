@@ -26,8 +26,11 @@ def assemble(
 ) -> Result:
     atlas = filled_by_blur(outcome.atlas, outcome.visibility) if settings.fill == "blur" else outcome.atlas
     height = settings.map_height or max(2 * (atlas.shape[1] - 1), MAP_HEIGHTS[0])
-    masks = np.stack([outcome.visibility[..., 0], outcome.clipped[..., 0]] * 2, -1)
-    visibility, clipped = np.moveaxis(cubemap.to_equirect(masks, height)[..., :2].clip(0, 1), -1, 0)
+    both = cubemap.to_equirect(np.concatenate([atlas[..., :3], outcome.visibility[..., :1]], -1), height)
+    visibility = both[..., 3].clip(0, 1)
+    clipped = (
+        cubemap.to_equirect(outcome.clipped, height)[..., 0].clip(0, 1) if outcome.clipped.any() else 0 * visibility
+    )
     trusted = solid_angles(height) * (visibility > 0.5) / (4 * np.pi)
     nearness = float(np.median(outcome.reflector.walls))
     skipped: dict[str, list[str]]
@@ -58,7 +61,7 @@ def assemble(
         "warnings": progress.warnings,
     }
     return Result(
-        environment=np.ascontiguousarray(cubemap.to_equirect(atlas, height)[..., :3]),
+        environment=np.ascontiguousarray(both[..., :3]),
         visibility=visibility,
         clipped=clipped,
         cube=cube_image(atlas, height // 2),

@@ -8,13 +8,13 @@ import numpy as np
 from ...trainer.compute.threads import each
 from .outline import Ellipse
 from .positions import Position
-from .registration import mapped, register, scaling, translation, warped_codes
+from .registration import mapped, register, scaling, translation, warped, warped_codes
 from .stills import Codes, Still
 
-LARGEST_RADIUS = 1000  # pixels; a larger ball is shrunk, since the map could not hold its detail
+LARGEST_RADIUS = 700  # pixels; a larger ball is shrunk by a whole factor, since the map holds no more than 600
 MARGIN = 0.12  # radii around the ball that are merged
 SLACK = 0.35  # radii by which the ball may shift against the backdrop when the camera is held by hand
-REGISTERED_SIDE = 640  # pixels
+REGISTERED_SIDE = 480  # pixels
 NOISE_FLOOR = 10.0  # codes
 
 
@@ -81,9 +81,10 @@ def _registered(bracket: Bracket) -> Bracket:
         fixed = reference.ball.values
         for index in indices:
             exposure = exposures[index]
-            warp = register(fixed, exposure.ball_on(reference).values, SLACK / 2, REGISTERED_SIDE, disc).warp
+            moving = warped(exposure.ball.values, exposure.to_ball, disc.shape)
+            warp = register(fixed, moving, SLACK / 2, REGISTERED_SIDE, disc).warp
             exposures[index] = replace(exposure, to_ball=exposure.to_ball @ warp, to_still=exposure.to_still @ warp)
-            fixed = exposures[index].ball_on(reference).values
+            fixed = warped(exposure.ball.values, exposures[index].to_ball, disc.shape)
 
     each(follow, (range(bracket.reference_index + 1, len(exposures)), range(bracket.reference_index - 1, -1, -1)))
     return replace(bracket, exposures=exposures)
@@ -106,5 +107,8 @@ def _from_part(window: tuple[slice, slice], shrink: int) -> np.ndarray:
 
 def _brightness(exposure: Exposure) -> float:
     """The ball's highlights tell apart the exposures that are otherwise black."""
-    above_noise = sum((codes.values - NOISE_FLOOR).clip(0).mean() for codes in (exposure.still.preview, exposure.ball))
+    above_noise = sum(
+        np.mean(cv2.mean(cv2.threshold(codes.values, NOISE_FLOOR, 0, cv2.THRESH_TOZERO)[1]))
+        for codes in (exposure.still.preview, exposure.ball)
+    )
     return float(above_noise) * exposure.still.white ** (1 / 2.4)

@@ -9,10 +9,11 @@ from scipy.special import expit
 
 from ...trainer.compute.threads import each
 from ..sources import Box
-from .outline import Ellipse, Outline, enlargement, find_outline, unrolled
+from .outline import Ellipse, Outline, close_outline, enlargement, rough_outline, unrolled
 from .rings import ring_candidates
 
 EXAMINED_RADIUS = 160  # pixels
+FINALISTS = 7
 PROFILES = 512
 GRADIENT_FLOOR = 1.5  # codes per pixel; a gentler slope has no direction
 DETAIL = 3.0  # codes per pixel; a slope that counts half as a reflection's detail
@@ -66,7 +67,9 @@ class Candidate:
 def find_ball(picture: np.ndarray, box: Box | None = None) -> Ellipse | str:
     """The outline of the chrome ball in an 8-bit picture or, if there is none, the reason."""
     guesses = _in_box(picture, box) if box else ring_candidates(picture)
-    candidates = each(lambda guess: _examined(picture, find_outline(picture, guess)), guesses)
+    rough = each(lambda guess: rough_outline(picture, guess), guesses)
+    rough.sort(key=lambda found: found[0] * min(found[1].radius, EXAMINED_RADIUS) ** 0.3, reverse=True)
+    candidates = each(lambda found: _examined(picture, close_outline(picture, found[1])), rough[:FINALISTS])
     believed = [found for found in candidates if found.likeness > (BELIEVED_IN_A_BOX if box else BELIEVED)]
     if believed:
         return max(believed, key=lambda found: found.merit).outline.ellipse

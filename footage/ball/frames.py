@@ -11,14 +11,13 @@ from ...formats.errors import PanoLessError
 from ...trainer.capture import BACKDROP_SIDE, as_backdrop, cut_out
 from ...trainer.frame import Backdrop, Frame
 from .brackets import Exposure
-from .masks import OUTLINE
 from .registration import mapped
 from .stills import shrunk
 from .views import AROUND, BallView, headings, pixel_grid
 
 MAP_SIZES = (128, 512)  # smallest and largest side of a cube face
 TEXELS_PER_RADIUS = 1.2  # that side, over the ball's radius in pixels; a texel is then finer than any pixel's footprint
-PIXELS_PER_TEXEL = 1.7  # the radius over that side, to which a frame is enlarged so that every texel has some pixels
+PIXELS_PER_TEXEL = 1.3  # the radius over that side, to which a frame is enlarged so that every texel has some pixels
 SHARP = 1.2  # pixels: the blur of an outline from which the lens, not the pixel, sets the footprint
 BACKDROP_MARGIN = 1.08  # radii; nearer the ball, its blur and its shadow show
 
@@ -32,10 +31,7 @@ def to_frame(view: BallView, usable: np.ndarray, size: int) -> tuple[Frame, floa
     """For a map of that `size`, from the `usable` pixels; and how many of its pixels the camera blurs into one."""
     factor, name = int(np.ceil(PIXELS_PER_TEXEL * size / view.ellipse.radius)), view.bracket.reference.still.name
     light = _enlarged(view.ball.light, factor, view.toe)
-    mask = np.zeros(light.shape[:2], np.uint8)
-    cv2.fillConvexPoly(
-        mask, np.rint(16 * (factor * view.ellipse.points(OUTLINE) - 0.5)).astype(np.int32), (255,), shift=4
-    )
+    mask = np.uint8(255) * (view.ellipse.depths(pixel_grid(*light.shape[:2]) / factor) > 0)
     mask[cv2.resize(usable.view(np.uint8), mask.shape[::-1], interpolation=cv2.INTER_NEAREST) == 0] = 0
     if np.count_nonzero(mask) < 0.1 * np.pi * (factor * view.ellipse.radius) ** 2:
         raise PanoLessError(

@@ -3,20 +3,19 @@
 from functools import partial
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from ...formats.images import write_image
 from ...formats.photos import read_mask, read_photo
 from ...trainer.compute.threads import each
-from ..outlines import fill
 from ..sources import Footage
 from ..steps import Job, Work, fingerprint, retouched
 from .brackets import Exposure
-from .registration import mapped, warped
+from .registration import warped
 from .stills import Still
-from .views import BallView
+from .views import BallView, pixel_grid
 
-OUTLINE = np.linspace(0, 2 * np.pi, 720, endpoint=False)
 PAINTED = 192  # of 255: coverage that a pixel must have lost, to be left out
 
 
@@ -51,7 +50,10 @@ def _write(views: list[BallView], job: Job) -> None:
 
 
 def _drawn(view: BallView, exposure: Exposure) -> np.ndarray:
-    return fill([mapped(exposure.to_still, view.ellipse.points(OUTLINE))], *exposure.still.size)
+    """(H, W) uint8 coverage in a still. The distance to the outline is what is resampled, so the edge stays sharp."""
+    depths = view.ellipse.depths(pixel_grid(*view.ball.light.shape[:2])) * float(exposure.to_still[0, 0])
+    depths = warped((depths + 0.5).astype(np.float32), np.linalg.inv(exposure.to_still), exposure.still.size[::-1])
+    return cv2.convertScaleAbs(cv2.threshold(depths, 0, 0, cv2.THRESH_TOZERO, dst=depths)[1], alpha=255)
 
 
 def _name(still: Still) -> str:

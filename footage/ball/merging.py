@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ...trainer.compute.threads import each, together
+from ...trainer.compute.threads import each, lazily, together
 from .brackets import Bracket, Exposure
 from .registration import warped
 from .response import Response
@@ -51,8 +51,8 @@ def merge(bracket: Bracket, response: Response) -> tuple[Merged, Merged]:
         total = _Total(_median(repeats))
         for measurement in repeats:
             total.add(measurement)
-        for exposure in others:
-            total.add(measured(exposure))
+        for measurement in lazily(measured, others):
+            total.add(measurement)
         return Merged(total.light() * np.float32(reference.still.white), ceiling)
 
     ball, preview = together(

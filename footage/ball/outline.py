@@ -12,7 +12,7 @@ STEP = 0.5  # pixels between the samples of a profile
 EDGE_FLOOR = 0.7  # codes per pixel; a gentler slope is noise
 BEYOND = (2.0, 5.0)  # pixels outside an edge, over which the backdrop's own slopes are measured
 CLEARED = 3.0  # pixels outside an edge, where its blur has ended
-HYPOTHESES = 1500
+HYPOTHESES = 800
 ELLIPTICITY_COST = 1.5  # mean edge contrast that an outline loses for each unit of (a - b) / (a + b)
 ON_OUTLINE = 1.0  # pixels; an edge this near supports the outline
 EDGE_INSET = 0.3  # pixels by which the steepest edge lies inside the outline, since the very rim mirrors the backdrop
@@ -39,6 +39,11 @@ class Ellipse:
         """(..., 2) pixels at broadcast `angles` and `radii`, where the ellipse itself has radius 1."""
         return self.centre + np.stack([radii * np.cos(angles), radii * np.sin(angles)], -1) @ self.shape
 
+    def depths(self, pixels: np.ndarray) -> np.ndarray:
+        """About how many pixels inside it each of (..., 2) pixels is."""
+        x, y = np.moveaxis((pixels - self.centre) @ np.linalg.inv(self.shape), -1, 0)
+        return (1 - np.sqrt(x * x + y * y)) * self.radius
+
     def transformed(self, scale: float, shift: np.ndarray) -> Ellipse:
         return Ellipse(scale * self.centre + shift, scale * self.shape)
 
@@ -58,13 +63,13 @@ class Outline:
     blur: float  # pixels: the width of its sharper edges, which is 1 for a perfect lens
 
 
-def find_outline(picture: np.ndarray, guess: Ellipse) -> Outline:
-    """Within a fifth of a radius of the `guess`. `picture` is (H, W, 3), on the scale of 8-bit codes."""
-    rng = np.random.default_rng(0)
-    for radius, reach in SEARCHES:
-        part, local, restore = enlargement(picture, guess, radius)
-        guess = _searched(part, local, reach * local.radius, rng).transformed(*restore)
-    return measure_outline(picture, guess, SEARCHES[-1][0])
+def rough_outline(picture: np.ndarray, guess: Ellipse) -> tuple[float, Ellipse]:
+    """Within a fifth of a radius of the `guess`, with its mean contrast. `picture` is on the scale of 8-bit codes."""
+    return _search(picture, guess, *SEARCHES[0])
+
+
+def close_outline(picture: np.ndarray, rough: Ellipse) -> Outline:
+    return measure_outline(picture, _search(picture, rough, *SEARCHES[1])[1], SEARCHES[1][0])
 
 
 def measure_outline(picture: np.ndarray, guess: Ellipse, radius: float = MEASURED_RADIUS) -> Outline:
@@ -96,10 +101,11 @@ def measure_outline(picture: np.ndarray, guess: Ellipse, radius: float = MEASURE
 def enlargement(
     picture: np.ndarray, ellipse: Ellipse, radius: float
 ) -> tuple[np.ndarray, Ellipse, tuple[float, np.ndarray]]:
-    """The part around an ellipse, shrunk until that has at most the `radius`; the ellipse in it; and the scale and
-    shift that take it back."""
+    """The part around an ellipse, shrunk until that has at most about the `radius`; the ellipse in it; and the scale
+    and shift that take it back."""
     rows, columns = ellipse.window(0.3 + 8 / ellipse.radius, picture.shape[1], len(picture))
     part, scale = picture[rows, columns], min(radius / ellipse.radius, 1.0)
+    scale = 1 / round(1 / scale) if scale < 0.25 else scale  # OpenCV is much faster at whole factors
     if min(part.shape[:2]) * scale < 2:
         part = np.zeros((2, 2, 3), np.float32)
     elif scale < 1:
@@ -116,9 +122,11 @@ def unrolled(picture: np.ndarray, ellipse: Ellipse, count: int, radii: np.ndarra
     return np.where(inside, strip, np.nan)
 
 
-def _searched(picture: np.ndarray, guess: Ellipse, reach: float, rng: np.random.Generator) -> Ellipse:
+def _search(picture: np.ndarray, guess: Ellipse, radius: float, reach: float) -> tuple[float, Ellipse]:
     """RANSAC: ellipses through five edges and circles through three, judged by the contrast along them."""
-    offsets, contrasts, _ = _edges(picture, guess, reach)
+    part, guess, restore = enlargement(picture, guess, radius)
+    offsets, contrasts, _ = _edges(part, guess, reach * guess.radius)
+    rng = np.random.default_rng(0)
     contrasts = ndimage.maximum_filter1d(contrasts.clip(0, 1.5), 2)
     places = (rng.random((HYPOTHESES, 1)) + (np.arange(5) + 0.6 * rng.random((HYPOTHESES, 5))) / 5) % 1 * SECTORS
     sectors, harmonics = places.astype(np.intp), _harmonics(_angles(SECTORS))
@@ -138,7 +146,8 @@ def _searched(picture: np.ndarray, guess: Ellipse, reach: float, rng: np.random.
     for spread in (1.0, 0.5, 0.25):  # pixels: the best few are shaken, since one edge is a rough guide
         best = changes[np.argsort(merits(changes))[-10:]]
         changes = np.vstack([best, best.repeat(30, 0) + rng.normal(0, spread, (300, 5))])
-    return _moved(guess, changes[merits(changes).argmax()])
+    found = merits(changes)
+    return float(found.max()), _moved(guess, changes[found.argmax()]).transformed(*restore)
 
 
 def _edges(picture: np.ndarray, ellipse: Ellipse, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -17,14 +17,14 @@ from scipy.interpolate import BSpline
 from ...formats.colour import from_srgb
 from ...trainer.compute.threads import each
 from .brackets import Bracket, Exposure
-from .stills import Still
+from .stills import Codes, Still
 
 KNOTS = np.array([0, 12, 25, 45, 70, 100, 130, 160, 190, 210, 225, 238, 248, 255.0])  # codes
 BASIS = BSpline(np.pad(KNOTS, 2, "edge"), np.eye(len(KNOTS) + 1), 2)
 MIDTONES = (70.0, 118.0, 160.0)  # codes; the curve keeps sRGB's level at the middle one
 DARKEST = 8.0  # codes; less is mostly noise
 BIN = 6  # codes
-SAMPLES = 250_000  # pixels of each picture, at most
+SAMPLES, HIGHLIGHTS = 25_000, 2_000  # pixels of each picture that are drawn at random, and that are its brightest
 CODE_SIGMA = 0.7  # codes: the error of a bin's median, however many pixels it has
 BEND_SIGMA = 0.06  # of the curve's second difference from knot to knot, in log light
 LISTED_SIGMA = 0.03  # log exposure; shutters and their nominal times differ by this much
@@ -165,7 +165,13 @@ def _matches(brackets: list[Bracket], stills: list[Still]) -> Matches:
     rows = [np.empty((0, 6))]
     for bracket in brackets:
         first = stills.index(bracket.exposures[0].still)
-        samples = each(partial(_samples, bracket), bracket.exposures)
+        samples = np.concatenate(
+            [
+                _samples(each(partial(part, reference=bracket.reference), bracket.exposures))
+                for part in (Exposure.preview_on, Exposure.ball_on)
+            ],
+            -1,
+        )
         pairs = [(a, b) for a, b in combinations(range(len(samples)), 2) if b - a <= 2]
         for a, b in pairs:
             for channel in range(3):
@@ -176,17 +182,22 @@ def _matches(brackets: list[Bracket], stills: list[Still]) -> Matches:
     return Matches(table[:, :2].astype(int), table[:, 2].astype(int), table[:, 3:5], table[:, 5])
 
 
-def _samples(bracket: Bracket, exposure: Exposure) -> np.ndarray:
-    """(3, 2, N): for each channel, the codes of the preview's and the ball's pixels, and how rough they are there.
+def _samples(pictures: list[Codes]) -> np.ndarray:
+    """(pictures, 3, 2, N): for each channel, the codes of some pixels and how rough they are there. The brightest
+    are among them, since the darkest exposures show nothing else.
 
-    Those beyond the still's edge are NaN. Clipped ones stay, since leaving them out would bias the medians."""
-    parts = []
-    for picture in (exposure.preview_on(bracket.reference), exposure.ball_on(bracket.reference)):
-        stride = int(np.ceil(np.sqrt(picture.clipped.size / SAMPLES)))
+    Those beyond a still's edge are NaN. Clipped ones stay, since leaving them out would bias the medians."""
+    brightness = np.sum([picture.values[..., 1] for picture in pictures], 0).ravel()
+    brightest = np.argpartition(brightness, max(len(brightness) - HIGHLIGHTS, 0))[-HIGHLIGHTS:]
+    chosen = np.union1d(brightest, np.random.default_rng(0).integers(len(brightness), size=SAMPLES))
+
+    def sampled(picture: Codes) -> np.ndarray:
         roughness = cv2.morphologyEx(picture.values, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
-        values = np.where(((picture.clipped > 0) & (picture.values[..., 1] == 0))[..., None], np.nan, picture.values)
-        parts.append(np.stack([values[::stride, ::stride], roughness[::stride, ::stride]]).reshape(2, -1, 3))
-    return np.concatenate(parts, 1).transpose(2, 0, 1)
+        values, roughness = (image.reshape(-1, 3)[chosen].T for image in (picture.values, roughness))
+        values[:, (picture.clipped.ravel()[chosen] > 0) & (values[1] == 0)] = np.nan
+        return np.stack([values, roughness], 1)
+
+    return np.array(each(sampled, pictures))
 
 
 def _binned(one: np.ndarray, other: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from ...trainer.compute.threads import each
 from .outline import Ellipse
 from .stills import shrunk
 
-SEARCHED_SIDE = 2048  # pixels at most, in which edges are found
+SEARCHED_SIDE = 2100  # pixels at most, in which edges are found
 POOLING = 3  # pixels a side whose edge directions are averaged; the lines in a ball's rim are finer than its outline
 RADII = 10 * 2 ** (np.arange(10) / 10)  # pooled pixels, at each level of the pyramid: one octave
 GRADIENT_FLOOR = 2.0  # codes per pixel; a gentler slope has no direction
@@ -17,7 +17,7 @@ CANDIDATES = 4  # from each level
 
 def ring_candidates(picture: np.ndarray) -> list[Ellipse]:
     """The circles along which edges run most consistently, a few for each octave of size."""
-    scale, found = min(SEARCHED_SIDE / max(picture.shape), 1.0), []
+    scale, found = 1 / np.ceil(max(picture.shape) / SEARCHED_SIDE), []
     level = shrunk(picture, scale)
     while min(level.shape[:2]) > 1.6 * POOLING * RADII[0]:
         kept: list[Ellipse] = []

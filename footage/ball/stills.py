@@ -20,7 +20,7 @@ from ..sources import Footage
 PREVIEW_SIDE = 512  # pixels
 MOST_PHOTOS = 48  # five positions of nine exposures each; a longer series is thinned
 CLIP_FRAMES = 10  # their mean has a third of one frame's noise
-KEPT_DECODED = 8  # photos that stay in memory between the first look and the second
+KEPT_DECODED = 5  # photos that stay in memory between the first look and the second
 MID_GREY = 0.18
 
 
@@ -29,7 +29,7 @@ class Codes:
     """Pixels from 0 to 255. Those of a linear file go on along the same curve, beyond white."""
 
     values: np.ndarray  # (H, W, 3), float32
-    clipped: np.ndarray  # (H, W), float32: above zero where some channel may have been clipped
+    clipped: np.ndarray  # (H, W), float32: 1 where some channel may have been clipped
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +48,9 @@ class Still:
     def codes(self, window: tuple[slice, slice], shrink: int = 1) -> Codes:
         """Of a part of the picture, whose sides are multiples of `shrink`. Shrinking keeps the sum of the light."""
         colour = _cleaned(self.read().colour[window])
-        clipped = cv2.cvtColor((colour >= _stored_ceiling(self, colour)).astype(np.float32), cv2.COLOR_RGB2GRAY)
-        if shrink == 1:
-            return Codes(_encoded(colour, self.white), clipped)
-        light, clipped = (shrunk(image, 1 / shrink) for image in (decoded(colour), clipped))
-        return Codes(_encoded(light, self.white), clipped)
+        clipped = shrunk(~cv2.inRange(colour, np.zeros(3), np.full(3, _highest_unclipped(self, colour))), 1 / shrink)
+        values = _encoded(colour if shrink == 1 else shrunk(decoded(colour), 1 / shrink), self.white)
+        return Codes(values, (clipped > 0).astype(np.float32))
 
     def picture(self) -> np.ndarray:
         """All of it, in 8 bits."""
@@ -109,10 +107,10 @@ def _still(name: str, order: int, read: Callable[[], Photo], focal: float | None
     return Still(name, order, (width, height), preview, white, ceiling, is_linear, photo.exposure, focal, read)
 
 
-def _stored_ceiling(still: Still, colour: np.ndarray) -> float:
+def _highest_unclipped(still: Still, colour: np.ndarray) -> float:
     if colour.dtype.kind == "u":
-        return round(CLIPPED_CODE * np.iinfo(colour.dtype).max)
-    return still.white * float(from_srgb(np.float64(min(still.ceiling, 1e12) / 255)))
+        return float(round(CLIPPED_CODE * np.iinfo(colour.dtype).max) - 1)
+    return 0.9999 * still.white * float(from_srgb(np.float64(min(still.ceiling, 1e12) / 255)))
 
 
 def _cleaned(colour: np.ndarray) -> np.ndarray:
