@@ -89,7 +89,7 @@ class PANOLESS_PT_footage(Sidebar, bpy.types.Panel):
         layout, settings = widgets.native(self.layout), context.scene.panoless
         if trainer_setup.lacks_footage() and not running.busy():
             box = layout.box()
-            widgets.paragraph(box, context, "Video, photos and COLMAP need Footage Support.", "INFO")
+            widgets.paragraph(box, context, "Video, an arc of photos and COLMAP need Footage Support.", "INFO")
             box.prop(trainer_setup.preferences(), "footage")
             widgets.set_up_button(box, context)
         layout.operator("panoless.draw_box", icon="SELECT_SET")

@@ -34,7 +34,7 @@ class Trait:
 TRAITS = {
     "support": Trait(0.69, 0.02, "nothing has a ball's round outline"),
     "ovality": Trait(0.07, -0.01, "the roundest thing is oval, more than perspective explains"),
-    "radius": Trait(32, 2.5, "the roundest thing is too small; a ball must be 80 pixels across or more"),
+    "radius": Trait(39, 0.7, "the roundest thing is too small; a ball must be 80 pixels across or more"),
     "detail": Trait(0.08, 0.015, "the round thing shows no clear reflections"),
     "squeeze": Trait(
         0.24, 0.025, "the round thing does not squeeze its surroundings towards its rim, as a mirror does"

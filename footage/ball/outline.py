@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from ...formats.colour import CLIPPED_CODE
+
 SECTORS = 180  # around the outline; each finds the edge once
 SECTOR_SAMPLES = 4  # radial profiles that are averaged in a sector
 STEP = 0.5  # pixels between the samples of a profile
@@ -16,6 +18,8 @@ HYPOTHESES = 800
 ELLIPTICITY_COST = 1.5  # mean edge contrast that an outline loses for each unit of (a - b) / (a + b)
 ON_OUTLINE = 1.0  # pixels; an edge this near supports the outline
 EDGE_INSET = 0.3  # pixels by which the steepest edge lies inside the outline, since the very rim mirrors the backdrop
+BLOOM = 0.5  # pixels by which a clipped backdrop spreads over the rim
+BLOOMED_WEIGHT = 0.3  # of such a sector, since that depends on how far it is clipped
 CLEAR_EDGE = 0.3  # log contrast from which an edge is one
 # The radius in pixels at which each search runs, and how far it reaches, as a share of that radius.
 SEARCHES = ((80, 0.18), (160, 0.05))
@@ -79,10 +83,11 @@ def measure_outline(picture: np.ndarray, guess: Ellipse, radius: float = MEASURE
         offsets, contrasts, slopes = _edges(part, ellipse, 2 * tolerance)
         peaks = (contrasts * np.exp(-0.5 * (offsets / tolerance) ** 2)).argmax(1)
         contrast, found = contrasts[np.arange(SECTORS), peaks], _summits(slopes, peaks, offsets)
-        widths = _widths(part, ellipse, found, slopes[np.arange(SECTORS), peaks])
+        widths, is_white = _widths(part, ellipse, found, slopes[np.arange(SECTORS), peaks])
         clear = widths[contrast >= min(CLEAR_EDGE, contrast.max())]
         found += widths - np.median(clear)  # where the rim mirrors something like the backdrop, it is steepest inside
-        weights, harmonics = contrast.clip(0, 1.5), _harmonics(_angles(SECTORS))
+        found += BLOOM * is_white
+        weights, harmonics = contrast.clip(0, 1.5) * np.where(is_white, BLOOMED_WEIGHT, 1), _harmonics(_angles(SECTORS))
         change = np.zeros(5)
         for _ in range(4):
             robust = weights / (1 + ((found - harmonics @ change) / (tolerance / 2)) ** 2) ** 2
@@ -179,14 +184,18 @@ def _summits(slopes: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.
     return offsets[peaks[:, 0]] + STEP * ((after - before) / (2 * (2 * at - before - after).clip(1e-6))).clip(-1, 1)
 
 
-def _widths(picture: np.ndarray, ellipse: Ellipse, offsets: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    """How far outside its steepest place each sector's edge meets the backdrop, along its tangent there."""
+def _widths(
+    picture: np.ndarray, ellipse: Ellipse, offsets: np.ndarray, slopes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """How far outside its steepest place each sector's edge meets the backdrop, along its tangent there; and whether
+    that backdrop is clipped."""
     angles = _angles(SECTORS * SECTOR_SAMPLES).reshape(SECTORS, -1, 1) - np.pi / SECTORS * (1 - 1 / SECTOR_SAMPLES)
     places = ellipse.points(angles, 1 + (offsets[:, None, None] + np.array([0, CLEARED])) / ellipse.radius)
     x, y = (places.reshape(SECTORS, -1, 2) - 0.5).astype(np.float32).transpose(2, 0, 1)
     colours = cv2.remap(picture, x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
     on, beyond = colours.reshape(SECTORS, -1, 2, 3).mean(1).transpose(1, 0, 2)
-    return (np.linalg.norm(on - beyond, axis=-1) / np.sqrt(3) / (slopes + 0.1)).clip(0, CLEARED)
+    widths = (np.linalg.norm(on - beyond, axis=-1) / np.sqrt(3) / (slopes + 0.1)).clip(0, CLEARED)
+    return widths, beyond.min(1) > CLIPPED_CODE * picture.max()
 
 
 def _angles(count: int) -> np.ndarray:
