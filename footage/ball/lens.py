@@ -21,7 +21,8 @@ USUAL_HALF_ANGLE = (np.radians(5.0), 0.8)  # its median, and the deviation of it
 USUAL_FOCAL = (1.2, 0.8)  # the same, in the picture's longer sides
 LISTED_EVIDENCE = 6.0  # log odds that the picture must raise against EXIF
 OUTLINE_SIGMA = (0.1, 0.001)  # pixels, and radii: by which a real ball's outline misses a cone
-MATCH_EVIDENCE = 40.0  # log odds of a backdrop that matches its reflection perfectly
+MATCH_EVIDENCE = 70.0  # log odds of a backdrop that matches its reflection perfectly
+CHANCE = 0.35  # correlation that a horizon or a plain gradient gives at any scale
 NEARNESSES = np.linspace(0, 0.12, 16)  # one over the surroundings' distance in radii
 USUAL_NEARNESS = 0.015  # the mean of its exponential prior
 MEASURED = 0.25  # deviation of the log focal length, below which it counts as measured
@@ -43,7 +44,7 @@ def solve_lens(view: BallView) -> Lens:
     def evidence(focal: float, nearness: float) -> float:
         miss = fitted_camera(outline, size, focal, np.divide(size, 2))[1]
         stretch = -3 * np.log1p((miss / (OUTLINE_SIGMA[0] + OUTLINE_SIGMA[1] * outline.radius)) ** 2)
-        return stretch + MATCH_EVIDENCE * max(comparison.likeness(focal, nearness), 0) ** 2
+        return stretch + MATCH_EVIDENCE * (max(comparison.likeness(focal, nearness) - CHANCE, 0) / (1 - CHANCE)) ** 2
 
     focals = outline.radius / np.tan(HALF_ANGLES)
     unlisted = np.array(each(lambda focal: evidence(focal, 0.0), focals))

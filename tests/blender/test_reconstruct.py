@@ -99,3 +99,22 @@ def test_a_failure_shows_the_trainers_cause_and_the_log(tmp_path):
         bpy.ops.panoless.reconstruct_environment(capture=str(tmp_path))
     assert str(running.job.log) in str(failure.value) and "not valid JSON" in running.job.log.read_text()
     assert not bpy.data.worlds
+
+
+def test_one_photo_of_a_ball_lights_the_scene_as_its_world_did(tmp_path):
+    studio.hdri_world(studio.CITY)
+    original = studio.diffuse_ball()
+    scene, ball = bpy.context.scene, studio.ball()
+    bpy.ops.object.camera_add(location=(6, 0, 0), rotation=(np.pi / 2, 0, np.pi / 2))
+    scene.camera, scene.render.engine, scene.cycles.samples = bpy.context.active_object, "CYCLES", 32
+    scene.camera.data.lens, scene.cycles.use_denoising, scene.render.film_transparent = 35, False, False
+    scene.render.resolution_x, scene.render.resolution_y, scene.render.resolution_percentage = 640, 480, 100
+    scene.render.image_settings.file_format, scene.render.filepath = "OPEN_EXR", str(tmp_path / "ball.exr")
+    bpy.ops.render.render(write_still=True)
+    bpy.data.objects.remove(ball)
+
+    scene.panoless.source, scene.panoless.capture = "CAPTURE", str(tmp_path / "ball.exr")
+    scene.panoless.material, scene.panoless.output = "mirror", str(tmp_path / "runs")
+    assert bpy.ops.panoless.reconstruct_environment() == {"FINISHED"}
+    assert json.loads((Path(scene.world.panoless.result) / "report.json").read_text())["ball"]["positions"] == 1
+    assert studio.relative_error(studio.diffuse_ball(), original) < 0.1
