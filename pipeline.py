@@ -10,7 +10,7 @@ from .footage.steps import Work, claimed
 from .formats.axes import USUAL
 from .formats.errors import PanoLessError
 from .formats.events import Event, Listener, ignore
-from .formats.extras import importing, require
+from .formats.extras import require
 from .formats.folders import check_replaceable
 from .formats.places import first_held, holds, resolved
 from .formats.previews import check_preview
@@ -82,10 +82,8 @@ def _ball(footage: Footage, settings: Settings, work: Work, listener: Listener) 
         if settings.preset == "paper":
             raise PanoLessError("The paper preset needs views from along an arc; a still ball takes the standard one.")
         from .footage.ball.preparation import make_ball_capture
-        from .trainer.reconstruction import torch_loading
 
-        with importing(), torch_loading():
-            return make_ball_capture(sightings, footage, Work(work.folder, ignore), listener)
+        return make_ball_capture(sightings, footage, Work(work.folder, ignore), listener)
 
 
 def _train(capture: Path, output: Path, settings: Settings, listener: Listener, preview: Path | None) -> Result:

@@ -50,7 +50,7 @@ def reconstruct(
     paper = settings.preset == "paper"
     progress = Progress(PAPER_SHARES if paper else SHARES, listener, preview)
     with importing():
-        with progress.stage("read"), torch_loading():
+        with progress.stage("read"), _torch_loading():
             pixels = np.inf if paper else KEPT_PIXELS
             loaded = load_capture(capture, settings.colour_space, settings.up or USUAL, listener, pixels)
             placement, frames = place(loaded.frames, capture)
@@ -115,8 +115,10 @@ def _written(
 
 
 @contextmanager
-def torch_loading() -> Iterator[None]:
-    """Torch takes a second of one core to load. A long read overlaps that, and a short one that fails is spared it."""
+def _torch_loading() -> Iterator[None]:
+    """Torch takes a second of one core to load. A long read overlaps that, and a short one that fails is spared it.
+
+    The block must not call SciPy, which looks into a half-imported torch to tell the type of an array."""
     timer = threading.Timer(SHORT_READ, importlib.import_module, ["torch"])
     timer.start()
     try:

@@ -48,7 +48,8 @@ class Still:
     def codes(self, window: tuple[slice, slice], shrink: int = 1) -> Codes:
         """Of a part of the picture, whose sides are multiples of `shrink`. Shrinking keeps the sum of the light."""
         colour = _cleaned(self.read().colour[window])
-        clipped = shrunk(~cv2.inRange(colour, np.zeros(3), np.full(3, _highest_unclipped(self, colour))), 1 / shrink)
+        unclipped = cv2.inRange(colour, np.zeros(3), np.full(3, _highest_unclipped(self, colour)))
+        clipped = shrunk(cv2.bitwise_not(unclipped), 1 / shrink)
         values = _encoded(colour if shrink == 1 else shrunk(decoded(colour), 1 / shrink), self.white)
         return Codes(values, (clipped > 0).astype(np.float32))
 
