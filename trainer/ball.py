@@ -27,7 +27,7 @@ CELL = 1 / 12  # radii; the spline's normals are then true to a hundredth of a d
 SURFEL_SPACING = 0.04  # radii; they are all alike, and only have to cover the sphere
 RIM = 0.012  # radii; nearer the outline, its error and the lens's blur move a reflection by degrees
 SHARPENING_PASSES = 2
-BAND_PIXELS = 1 << 18
+BAND_PIXELS = 1 << 18  # that are measured at a time
 # Around a camera, as the ball sees it: how far the crew and the tripod reach to each side, and above and below.
 CREW = np.radians([22.0, 22.0, 60.0])
 CREW_WEIGHT = 1e-3  # of a reflection of them, against another position's view of that direction

@@ -31,7 +31,7 @@ class _Measurement:
     light: np.ndarray  # (H, W, 3)
     noise: np.ndarray  # (H, W), in the same units
     unclipped: np.ndarray  # (H, W), 0 to 1
-    shown: np.ndarray  # (H, W), 0 to 1: inside this still's picture
+    shown: np.ndarray  # (H, W), bool: inside this still's picture
 
 
 def merge(bracket: Bracket, response: Response) -> tuple[Merged, Merged]:
@@ -70,9 +70,8 @@ def _measured(
     brightest = _greatest(codes.values)
     noise = (response.light(brightest + CODE_NOISE) - response.light((brightest - CODE_NOISE).clip(0))) / (2 * gain[1])
     unclipped = ((min(still.ceiling, 1e12) - brightest) / FADE).clip(0, 1) * (codes.clipped == 0)
-    unclipped = cv2.erode(
-        unclipped.astype(np.float32), np.ones((3, 3), np.uint8)
-    )  # a highlight's rim comes with its core
+    # A highlight's rim comes from the same still as its core.
+    unclipped = cv2.erode(unclipped.astype(np.float32), np.ones((3, 3), np.uint8))
     light = response.light(codes.values) / gain
     sharp, smooth = (warped(light, warp, shape, method) for method in (cv2.INTER_CUBIC, cv2.INTER_LINEAR))
     planes = warped(np.dstack([noise, unclipped, np.ones_like(noise)]), warp, shape)
