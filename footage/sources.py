@@ -39,9 +39,7 @@ def find_footage(source: Path, box: Box | None = None, up: str = USUAL, listener
     if not is_photo(source) and find_poses(source):
         return _posed_footage(source, box, up, listener)
     if not (photos := list_photos(source)):
-        raise PanoLessError(
-            f"{source} is not a video or a photo, and holds no photos, transforms.json or COLMAP model."
-        )
+        raise PanoLessError(f"{source} is not a video, and holds no photos, transforms.json or COLMAP model.")
     if len(photos) > MAX_VIEWS:
         raise PanoLessError(f"{source} has {len(photos)} photos; the limit is {MAX_VIEWS}.")
     photos = _thinned(photos, listener)
