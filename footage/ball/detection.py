@@ -19,7 +19,7 @@ GRADIENT_FLOOR = 1.5  # codes per pixel; a gentler slope has no direction
 DETAIL = 3.0  # codes per pixel; a slope that counts half as a reflection's detail
 ALIGNED = 0.27  # tangent of the angle within which an edge runs along a circle
 WIDEST_FOCAL = 0.35  # of the picture's longer side
-BELIEVED, BELIEVED_IN_A_BOX = 0.4, 0.03  # likeness to a chrome ball; a box vouches for most of it
+BELIEVED, BELIEVED_IF_VOUCHED = 0.4, 0.08  # likeness to a chrome ball; the user's box vouches for most of it
 
 
 @dataclass(frozen=True)
@@ -64,13 +64,13 @@ class Candidate:
         return TRAITS[min(self.traits, key=lambda name: max(self.traits[name], BELIEVED))].lack
 
 
-def find_ball(picture: np.ndarray, box: Box | None = None) -> Ellipse | str:
+def find_ball(picture: np.ndarray, box: Box | None = None, is_vouched: bool = False) -> Ellipse | str:
     """The outline of the chrome ball in an 8-bit picture or, if there is none, the reason."""
     guesses = _in_box(picture, box) if box else ring_candidates(picture)
     rough = each(lambda guess: rough_outline(picture, guess), guesses)
     rough.sort(key=lambda found: found[0] * min(found[1].radius, EXAMINED_RADIUS) ** 0.3, reverse=True)
     candidates = each(lambda found: _examined(picture, close_outline(picture, found[1])), rough[:FINALISTS])
-    believed = [found for found in candidates if found.likeness > (BELIEVED_IN_A_BOX if box else BELIEVED)]
+    believed = [found for found in candidates if found.likeness > (BELIEVED_IF_VOUCHED if is_vouched else BELIEVED)]
     if believed:
         return max(believed, key=lambda found: found.merit).outline.ellipse
     roundest = max(candidates, key=lambda c: c.outline.contrast * c.outline.ellipse.radius**0.3, default=None)

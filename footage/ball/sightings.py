@@ -52,7 +52,7 @@ def _sighting(position: Position, footage: Footage, is_first: bool) -> Sighting 
     """In the best exposed still that shows the ball; or why there is none."""
     reasons = []
     for still in sorted(position.stills, key=_well_exposed, reverse=True)[:TRIED_STILLS]:
-        found = find_ball(still.picture(), _box(position, still, footage, is_first))
+        found = find_ball(still.picture(), _box(position, still, footage, is_first), is_first and bool(footage.box))
         if isinstance(found, Ellipse):
             return Sighting(position, still, found)
         reasons.append(found)
