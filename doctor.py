@@ -43,7 +43,7 @@ def examine() -> dict[str, Any]:
     if not problems:
         try:
             importlib.import_module(".trainer.reconstruction", __package__)
-            device = importlib.import_module(".trainer.device", __package__).describe_device()
+            device = importlib.import_module(".trainer.raster.device", __package__).describe_device()
         except Exception as error:  # a broken installation can raise anything
             problems.append(f"The trainer does not load: {error}")
     python = {"python": sys.executable, "python_version": platform.python_version()}

@@ -18,8 +18,8 @@ from .formats.spaces import check_space
 from .trainer.settings import Settings
 
 if TYPE_CHECKING:
-    from .trainer.capture import BallCapture
-    from .trainer.result import Result
+    from .trainer.capture.loading import BallCapture
+    from .trainer.output.result import Result
 
 PREPARING_SHARE = 0.7  # of the time from footage to a result
 BALL_PREPARING_SHARE = 0.6

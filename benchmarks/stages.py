@@ -9,8 +9,8 @@ from unittest import mock
 
 from panoless.benchmarks.commands import WORK, generated, scores
 from panoless.tools import in_blender
-from panoless.trainer import stages
 from panoless.trainer.reconstruction import reconstruct
+from panoless.trainer.routes import stages
 from panoless.trainer.settings import Settings
 
 SETTINGS = "--size 400 --samples 8 --train-views 60 --test-views 4 --map-height 256 --span 71"

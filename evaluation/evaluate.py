@@ -97,7 +97,7 @@ def compare_view(viewer: Viewer, frame: ListedFrame, background: float) -> Compa
 
 
 def _perceptual(device: str, listener: Listener) -> Perceptual:
-    from ..trainer.device import choose_device
+    from ..trainer.raster.device import choose_device
     from .perceptual import load_weights, lpips
 
     listener(Event("note", "Loading VGG16 for LPIPS. The first use downloads 530 MB."))

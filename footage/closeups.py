@@ -8,7 +8,7 @@ import numpy as np
 
 from ..formats.camera import Camera
 from ..formats.sphere import unit
-from ..trainer.placement import Placement
+from ..trainer.capture.placement import Placement
 from .outlines import SURE, Outline, trace
 from .shots import Shot
 

@@ -15,7 +15,7 @@ from ..formats.errors import PanoLessError
 from ..formats.images import encode, write_exr
 from ..formats.photos import Photo, read_photo
 from ..formats.transforms import read_json
-from ..trainer.compute.threads import lazily
+from ..parallel import lazily
 from .sources import check_enough
 from .steps import Job
 from .views import View

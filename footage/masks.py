@@ -10,8 +10,8 @@ from ..formats.events import Event
 from ..formats.images import write_image
 from ..formats.photos import read_mask, read_photo
 from ..formats.poses import MIN_VIEWS
-from ..trainer.compute.threads import each
-from ..trainer.overlay import TILE, Tile, show_masks, some
+from ..parallel import each
+from ..trainer.capture.overlay import TILE, Tile, show_masks, some
 from .shots import Shot
 from .sources import Box
 from .steps import Job

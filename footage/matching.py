@@ -17,7 +17,7 @@ from PIL import ExifTags, Image
 
 from ..formats.decoding import FILM_DIAGONAL
 from ..formats.images import write_image
-from ..trainer.compute.threads import THREADS, each
+from ..parallel import THREADS, each
 from .views import View
 
 FEATURE_SIDE = 1280  # pixels; poses are then good to a few hundredths of a degree

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..formats.sphere import unit
-from ..trainer.compute.threads import each
+from ..parallel import each
 from .closeups import LEAST_NOISE, SIDE, WINDOW, CloseUp, Plane, blurred, closed, neighbours, opened
 from .outlines import Outline
 from .voxels import silhouette, voters, votes, voxel_grid

@@ -4,8 +4,8 @@ from functools import partial
 from pathlib import Path
 
 from ..formats.transforms import ListedFrame
-from ..trainer.capture import CALIBRATED_KEY
-from ..trainer.overlay import showing_masks
+from ..trainer.capture.loading import CALIBRATED_KEY
+from ..trainer.capture.overlay import showing_masks
 from . import masks
 from .frames import copy_photos, extract_frames, read_views
 from .shots import Shot, pose_file, read_shots

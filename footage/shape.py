@@ -6,17 +6,14 @@ import cv2
 import numpy as np
 
 from ..formats.sphere import unit
-from ..trainer.align.iteration import Estimate, Task, iterate
-from ..trainer.align.observations import draw_outline
-from ..trainer.align.poses import Poses
-from ..trainer.capture import cut_out
-from ..trainer.compute.threads import each
-from ..trainer.frame import Frame
-from ..trainer.hull import Cone, carve
-from ..trainer.material import Material
-from ..trainer.overlay import MaskError
-from ..trainer.placement import Placement, locate
-from ..trainer.surface.grid import Surface
+from ..parallel import each
+from ..trainer.align.schedule import fit_outlines
+from ..trainer.capture.frame import Frame
+from ..trainer.capture.loading import cut_out
+from ..trainer.capture.overlay import MaskError
+from ..trainer.capture.placement import Placement, locate
+from ..trainer.model.surface import Surface
+from ..trainer.start.hull import Cone, carve
 from .outlines import Outline, extent, fill, trace
 from .shots import Shot
 from .subject import agreeing
@@ -25,7 +22,6 @@ FITTED_SIDE = 400  # pixels across the object in the masks that are fitted and d
 BORDER = 8  # pixels around a drawn one
 MOST_BITE = 2.0  # cells by which a mask may fall short
 ITERATIONS = 8
-OUTLINE_POINTS = 15_000
 
 
 @dataclass(frozen=True)
@@ -51,13 +47,8 @@ class Shape:
 def fit_shape(outlines: dict[Shot, Outline], cells_across: int, quorum: float, bend: float) -> Shape:
     """A few outlines may be wholly wrong, and many in part: a hollow needs all the views within `quorum` radians."""
     placement, frames = place_outlines(outlines)
-    poses = Poses.as_listed([frame.camera for frame in frames])
-    hull = _generous_hull(frames, cells_across, quorum)
-    estimate = Estimate(hull, poses, np.zeros((len(frames), 3)), Material.named(None))
-    task = Task(frames, draw_outline(frames, OUTLINE_POINTS, np.random.default_rng(0)), bend=bend, moves_cameras=False)
-    for _ in range(ITERATIONS):
-        estimate = iterate(task, estimate)
-    vertices, _, triangles = estimate.surface.subdivided().mesh()
+    surface = fit_outlines(frames, _generous_hull(frames, cells_across, quorum), bend, ITERATIONS)
+    vertices, _, triangles = surface.subdivided().mesh()
     return Shape(placement.centre + placement.radius * vertices, triangles)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..formats.camera import Camera
 from ..formats.transforms import DISTORTION_KEYS, RATIONAL_KEYS, read_transforms
-from ..trainer.capture import CALIBRATED_KEY
+from ..trainer.capture.loading import CALIBRATED_KEY
 from .views import View
 
 

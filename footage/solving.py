@@ -17,8 +17,8 @@ from ..formats.errors import PanoLessError
 from ..formats.events import Event
 from ..formats.poses import MIN_VIEWS, upright
 from ..formats.sphere import nearest_point
-from ..trainer.compute.threads import each
-from ..trainer.overlay import MaskError
+from ..parallel import each
+from ..trainer.capture.overlay import MaskError
 from .matching import is_turned, match_backdrop
 from .shots import Shot
 from .steps import Job

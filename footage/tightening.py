@@ -6,9 +6,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..formats.poses import upright
+from ..parallel import each
 from ..trainer.align.smoothness import BEND
-from ..trainer.compute.threads import each
-from ..trainer.overlay import MaskError
+from ..trainer.capture.overlay import MaskError
 from .closeups import CloseUp
 from .ground import find_ground
 from .openings import find_openings

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from ..formats.errors import PanoLessError
-from ..trainer.compute.threads import lazily
+from ..parallel import lazily
 from .parallax import Parallax
 from .segmenter import SIDE, Candidate, Segmenter, overlap
 from .sources import Box

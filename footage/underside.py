@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ..formats.sphere import unit
-from ..trainer.compute.threads import each
+from ..parallel import each
 from .closeups import SIDE, CloseUp, Plane, closed, opened
 from .ground import compare_with_ground
 from .outlines import largest_piece

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..trainer.compute.threads import each
+from ..parallel import each
 from .closeups import SIDE, CloseUp, closed
 
 CELL = 0.05  # object radii across a voxel

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from analytic import Scene
 from hypothesis import HealthCheck, settings
-from panoless.trainer.capture import load_capture
+from panoless.trainer.capture.loading import load_capture
 from PIL import Image
 
 SIZE, FOCAL = 64, 32 / np.tan(0.3)

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from panoless.formats import extras
 from panoless.formats.errors import PanoLessError
 from panoless.formats.poses import find_poses, read_poses, upright
-from panoless.trainer.capture import load_capture
+from panoless.trainer.capture.loading import load_capture
 from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 

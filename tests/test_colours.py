@@ -13,7 +13,7 @@ from captures import assert_alike, changed, decoded, write_sixteen_bits
 from panoless.formats.errors import PanoLessError
 from panoless.formats.photos import read_photo
 from panoless.formats.spaces import to_linear
-from panoless.trainer.capture import load_capture
+from panoless.trainer.capture.loading import load_capture
 from PIL import ExifTags, Image, ImageCms
 
 clean = captures.clean

@@ -15,11 +15,11 @@ import pytest
 import torch
 from analytic import Scene, read_exr
 from panoless.formats.errors import PanoLessError
-from panoless.trainer import stages
-from panoless.trainer.device import choose_device
 from panoless.trainer.raster import rasterise
+from panoless.trainer.raster.device import choose_device
 from panoless.trainer.reconstruction import reconstruct
 from panoless.trainer.render import render
+from panoless.trainer.routes import stages
 from panoless.trainer.settings import Settings
 from test_raster import assert_mostly_close, draw
 
@@ -97,7 +97,7 @@ def test_kernels_that_cannot_run_are_found_before_the_work(gpu, monkeypatch):
 
 BUILD = """
 import torch
-from panoless.trainer.device import choose_device
+from panoless.trainer.raster.device import choose_device
 
 torch.cuda.is_available = lambda: True
 choose_device("auto", print)

@@ -11,7 +11,7 @@ import pytest
 import torch
 from analytic import Scene, pose, read_exr
 from panoless.formats.camera import Camera
-from panoless.trainer import cubemap
+from panoless.trainer.model import cubemap
 from panoless.trainer.paper import objective
 from panoless.trainer.paper.population import Population, random_surfels
 from panoless.trainer.paper.recipe import Recipe

@@ -18,8 +18,8 @@ from panoless.formats.camera import Camera
 from panoless.formats.errors import PanoLessError
 from panoless.formats.photos import read_photo
 from panoless.formats.transforms import read_transforms, write_transforms
-from panoless.trainer.capture import load_capture
-from panoless.trainer.placement import place
+from panoless.trainer.capture.loading import load_capture
+from panoless.trainer.capture.placement import place
 from PIL import ExifTags, Image, ImageCms
 from scipy.spatial.transform import Rotation
 

@@ -190,7 +190,7 @@ def test_a_photographer_who_moves_through_the_reflection_is_left_out(solve):
 
 
 def test_large_frames_are_thinned_and_keep_their_cameras(solve, monkeypatch):
-    monkeypatch.setattr("panoless.trainer.capture.LEAST_KEPT_PIXELS", 0)
+    monkeypatch.setattr("panoless.trainer.capture.loading.LEAST_KEPT_PIXELS", 0)
     monkeypatch.setattr("panoless.trainer.reconstruction.KEPT_PIXELS", 24 * 4_000)
     scene = Scene(size=256)
     result = solve(scene)

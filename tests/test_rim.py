@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from analytic import TILT, normalised, pose
-from panoless.trainer.align.rim import find_plate
+from panoless.trainer.start.rim import find_plate
 from scipy.spatial import ConvexHull
 
 

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 from analytic import ANGLE, SHAPE, Scene, normalised, pose
 from panoless.formats.camera import Camera
-from panoless.trainer import cubemap
-from panoless.trainer.align.poses import Poses
 from panoless.trainer.align.rows import NEARNESS, Rows, outline_rows, reflection_rows
-from panoless.trainer.align.skyline import PANEL, Skyline
-from panoless.trainer.capture import cut_out
-from panoless.trainer.hull import Cone
-from panoless.trainer.sight import look, pixel_centres, rig_of
-from panoless.trainer.surface.grid import Surface
-from panoless.trainer.walls import FAR
+from panoless.trainer.capture.loading import cut_out
+from panoless.trainer.model import cubemap
+from panoless.trainer.model.hits import look, pixel_centres, rig_of
+from panoless.trainer.model.poses import Poses
+from panoless.trainer.model.surface import Surface
+from panoless.trainer.model.surroundings import FAR
+from panoless.trainer.solver.skyline import PANEL, Skyline
+from panoless.trainer.start.hull import Cone
 from scipy import ndimage
 
 CELL, CAMERA = 0.1, Camera.from_angle(pose(20, 10), 128, 128, ANGLE)

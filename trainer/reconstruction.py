@@ -17,16 +17,16 @@ from ..formats.extras import importing
 from ..formats.folders import check_replaceable, filling
 from ..formats.inputs import capture_files
 from ..formats.previews import check_preview
-from .capture import KEPT_PIXELS, BallCapture, Capture, load_capture
+from ..parallel import together
+from .capture.loading import KEPT_PIXELS, BallCapture, Capture, load_capture
+from .capture.placement import Placement, place
 from .compute.jit import on_first_compile
-from .compute.threads import together
-from .placement import Placement, place
-from .progress import Progress
+from .output.progress import Progress
 from .settings import Settings
 
 if TYPE_CHECKING:
-    from .result import Result
-    from .stages import Outcome
+    from .output.result import Result
+    from .routes.stages import Outcome
 
 SHARES = {"read": 1.0, "start": 2, "align": 10, "splat": 5, "fuse": 7, "write": 1.5}  # usual parts of the time
 PAPER_SHARES = {"read": 1.0, "splat": 500, "write": 1}
@@ -55,8 +55,8 @@ def reconstruct(
             loaded = load_capture(capture, settings.colour_space, settings.up or USUAL, listener, pixels)
             placement, frames = place(loaded.frames, capture)
             _mention_skipped(loaded, progress)
-        from . import stages
         from .paper.checkpoint import Checkpoint
+        from .routes import stages
     with _computing(settings, progress) as device:
         if paper:
             checkpoint = Checkpoint(output, frames, settings, progress.warn)
@@ -77,7 +77,7 @@ def reconstruct_ball(
     for warning in capture.warnings:
         progress.warn(warning)
     with importing():
-        from .ball import fuse_ball
+        from .routes.ball import fuse_ball
     with _computing(settings, progress) as device:
         outcome = fuse_ball(capture, settings, device, progress)
         return _written(output, outcome, capture, Placement(np.zeros(3), 1.0), settings, device, progress)
@@ -86,7 +86,7 @@ def reconstruct_ball(
 @contextmanager
 def _computing(settings: Settings, progress: Progress) -> Iterator[str]:
     """Gives the rasteriser's device."""
-    from .device import choose_device
+    from .raster.device import choose_device
 
     device = choose_device(settings.device, progress.note)
     compiling = on_first_compile(lambda: progress.note("Compiling kernels as they are needed. This happens once."))
@@ -103,9 +103,9 @@ def _written(
     device: str,
     progress: Progress,
 ) -> Result:
-    from .assembly import assemble
-    from .report import report_page
-    from .result import write_result
+    from .output.assembly import assemble
+    from .output.report import report_page
+    from .output.result import write_result
 
     with progress.stage("write"), filling(output, "result") as folder:
         result = assemble(outcome, capture, placement, settings, device, progress)

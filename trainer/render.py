@@ -14,18 +14,18 @@ from ..formats.images import write_exr
 from ..formats.paths import bare
 from ..formats.sphere import unit
 from ..formats.transforms import read_transforms
-from . import cubemap
 from .compute.jit import kernel
 from .compute.threads import spread
 from .compute.vectors import along, dot, normalised, put_vector, vector_at
-from .device import choose_device
-from .fuse.patches import reflected_light
-from .optics import fresnel, reflect
-from .progress import Progress
-from .reflector import Reflector
-from .result import read_scene
-from .surface.spline import MISS, Field, trace_reflection, value_and_gradient
-from .walls import redirected
+from .model import cubemap
+from .model.footprints import reflected_light
+from .model.optics import fresnel, reflect
+from .model.reflector import Reflector
+from .model.spline import MISS, Field, trace_reflection, value_and_gradient
+from .model.surroundings import redirected
+from .output.progress import Progress
+from .output.result import read_scene
+from .raster.device import choose_device
 
 MOST_BOUNCES = 5
 SUPERSAMPLING = 2  # along each axis

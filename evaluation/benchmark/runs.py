@@ -61,8 +61,8 @@ class RunJob:
     def _train(self, folder: Path, listener: Listener) -> None:
         from numba.core.event import install_timer
 
-        from ...trainer.compute.threads import THREADS
-        from ...trainer.device import choose_device
+        from ...parallel import THREADS
+        from ...trainer.raster.device import choose_device
         from ...trainer.reconstruction import reconstruct
 
         capture = self.dataset.folder
@@ -122,8 +122,8 @@ def _is_trained(folder: Path) -> bool:
 
 def _blurred(entry: Entry) -> Entry:
     """What `--fill blur` makes of the same training run. Texels that it leaves alone are not even resampled."""
-    from ...trainer import cubemap
     from ...trainer.fuse.fill import filled_by_blur
+    from ...trainer.model import cubemap
 
     assert entry.environment is not None and entry.visibility is not None
     atlas, visibility = (

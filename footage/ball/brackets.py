@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
-from ...trainer.compute.threads import each
+from ...parallel import each
 from .outline import Ellipse
 from .positions import Position
 from .registration import mapped, register, scaling, translation, warped, warped_codes

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.special import expit
 
-from ...trainer.compute.threads import each
+from ...parallel import each
 from ..sources import Box
 from .outline import Ellipse, Outline, close_outline, enlargement, rough_outline, unrolled
 from .rings import ring_candidates

@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from ...formats.camera import Camera
 from ...formats.errors import PanoLessError
-from ...trainer.capture import BACKDROP_SIDE, as_backdrop, cut_out
-from ...trainer.frame import Backdrop, Frame
+from ...trainer.capture.frame import Backdrop, Frame
+from ...trainer.capture.loading import BACKDROP_SIDE, as_backdrop, cut_out
 from .brackets import Exposure
 from .registration import mapped
 from .stills import shrunk

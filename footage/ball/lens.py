@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import softmax
 
 from ...formats.colour import LUMINANCE
-from ...trainer.compute.threads import each
+from ...parallel import each
 from .stills import shrunk
 from .views import BallView, fitted_camera, headings, pixel_grid, reflections, sampled
 

@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from ...formats.camera import Camera
 from ...formats.colour import LUMINANCE
 from ...formats.sphere import CUBE_FACES, unit
-from ...trainer.compute.threads import each
+from ...parallel import each
 from .views import BallView, headings, pixel_grid, reflections, sampled
 
 FACE_SIDES = (160, 480)  # pixels, of the perspective pictures that lines are found in

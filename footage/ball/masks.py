@@ -8,7 +8,7 @@ import numpy as np
 
 from ...formats.images import write_image
 from ...formats.photos import read_mask, read_photo
-from ...trainer.compute.threads import each
+from ...parallel import each
 from ..sources import Footage
 from ..steps import Job, Work, fingerprint, retouched
 from .brackets import Exposure

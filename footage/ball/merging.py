@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ...trainer.compute.threads import each, lazily, together
+from ...parallel import each, lazily, together
 from .brackets import Bracket, Exposure
 from .registration import warped
 from .response import Response

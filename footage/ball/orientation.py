@@ -8,8 +8,8 @@ from scipy.spatial.transform import Rotation
 
 from ...formats.errors import PanoLessError
 from ...formats.sphere import unit
-from ...trainer import cubemap
-from ...trainer.compute.threads import each
+from ...parallel import each
+from ...trainer.model import cubemap
 from .stills import shrunk
 from .views import BallView, headings, pixel_grid
 

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from ...formats.events import Event, Listener
-from ...trainer.capture import BallCapture
-from ...trainer.compute.threads import each
+from ...parallel import each
+from ...trainer.capture.loading import BallCapture
 from ..sources import Footage
 from ..steps import Work
 from .brackets import Bracket, cut_bracket

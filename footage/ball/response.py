@@ -15,7 +15,7 @@ import scipy.linalg
 from scipy.interpolate import BSpline
 
 from ...formats.colour import from_srgb
-from ...trainer.compute.threads import each
+from ...parallel import each
 from .brackets import Bracket, Exposure
 from .stills import Codes, Still
 

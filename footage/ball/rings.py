@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from scipy import fft
 
-from ...trainer.compute.threads import each
+from ...parallel import each
 from .outline import Ellipse
 from .stills import shrunk
 

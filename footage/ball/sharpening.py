@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from ...trainer.compute.threads import each
+from ...parallel import each
 from .brackets import Bracket, Exposure
 from .registration import warped_codes
 from .response import Response

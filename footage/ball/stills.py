@@ -11,9 +11,9 @@ import numpy as np
 from ...formats.colour import CLIPPED_CODE, LUMINANCE, from_srgb
 from ...formats.decoding import listed_focal
 from ...formats.photos import Photo, read_photo
-from ...trainer.capture import repaired
-from ...trainer.compute.threads import lazily
-from ...trainer.frame import decoded
+from ...parallel import lazily
+from ...trainer.capture.frame import decoded
+from ...trainer.capture.loading import repaired
 from ..frames import distinct_stems, frame_stem
 from ..sources import Footage
 

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from ...formats.camera import Camera
 from ...formats.sphere import equirect_directions, unit
-from ...trainer.compute.threads import each
+from ...parallel import each
 from .lines import TOLERANCE, Segments, backdrop_lines, fit_axes, longest, reflected_lines
 from .views import BallView, headings, reflections, unwrapped
 

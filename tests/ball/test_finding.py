@@ -12,10 +12,10 @@ from panoless.footage.ball.sightings import find_sightings
 from panoless.footage.ball.views import ball_camera, headings, reflections
 from panoless.footage.sources import find_footage
 from panoless.formats.errors import PanoLessError
-from panoless.trainer.ball import unit_sphere
-from panoless.trainer.optics import STEEL_DIP, fresnel
-from panoless.trainer.sight import look, rig_of
-from panoless.trainer.walls import FAR
+from panoless.trainer.model.hits import look, rig_of
+from panoless.trainer.model.optics import STEEL_DIP, fresnel
+from panoless.trainer.model.surroundings import FAR
+from panoless.trainer.routes.ball import unit_sphere
 from PIL import Image
 from tripod import Shoot, conductor, normalised
 

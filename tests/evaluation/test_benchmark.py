@@ -17,7 +17,7 @@ from panoless.evaluation.benchmark.plan import Plan, Run
 from panoless.evaluation.benchmark.runs import write_jittered
 from panoless.evaluation.benchmark.summary import Outcomes, summarise
 from panoless.formats.errors import PanoLessError
-from panoless.trainer.capture import load_capture
+from panoless.trainer.capture.loading import load_capture
 from PIL import Image
 from scipy.spatial.transform import Rotation
 

@@ -10,12 +10,12 @@ from functools import partial
 import numpy as np
 import pytest
 from panoless.formats.errors import PanoLessError
-from panoless.trainer.capture import load_capture
+from panoless.trainer.capture.loading import load_capture
+from panoless.trainer.capture.placement import place
 from panoless.trainer.paper import checkpoint, objective
 from panoless.trainer.paper.checkpoint import Checkpoint
 from panoless.trainer.paper.recipe import Recipe
 from panoless.trainer.paper.training import Training
-from panoless.trainer.placement import place
 from panoless.trainer.settings import ABLATIONS, Settings
 from PIL import Image
 

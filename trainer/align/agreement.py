@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse
 
 from ...formats.colour import LUMINANCE
-from .. import cubemap
-from ..frame import Frame, well_lit
-from ..pieces import matte_pieces, pieces_at
-from ..sight import Sight
+from ..capture.frame import Frame, well_lit
+from ..model import cubemap
+from ..model.hits import Sight
+from ..trust.voxels import matte_pieces, pieces_at
 from .observations import Samples
 
 TOE = 0.25  # of the median radiance: darker values are compared linearly, brighter ones by ratio

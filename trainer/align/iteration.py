@@ -7,23 +7,24 @@ import numpy as np
 import scipy.sparse
 from scipy import ndimage
 
+from ...parallel import together
+from ..capture.frame import Frame
+from ..capture.overlay import MaskError
 from ..compute.lanes import WIDTH
-from ..compute.threads import accumulate, spread, together
-from ..frame import Frame
-from ..material import Material
-from ..overlay import MaskError
-from ..sight import Sight, look
-from ..surface.grid import Surface
+from ..compute.threads import accumulate, spread
+from ..model.hits import Sight, look
+from ..model.material import Material
+from ..model.poses import FIRST_DOUBT, LEAST_SHARED_DOUBT, Poses
+from ..model.surface import Surface
+from ..solver.gauss_newton import Evidence, Prior, solve
+from ..solver.products import camera_blocks
+from ..solver.skyline import Skyline
 from .agreement import Tone, compare, map_eliminator
 from .exposure import exposure_step
 from .nearness import Nearness, wall_jacobian
 from .observations import Outline, Samples, clean_samples
-from .poses import FIRST_DOUBT, LEAST_SHARED_DOUBT, Poses
-from .products import camera_blocks
 from .rows import NEARNESS, Rows, anchor_rows, outline_rows, pin_rows, reflection_rows
-from .skyline import Skyline
 from .smoothness import BEND, shape_prior
-from .solver import Evidence, Prior, solve
 
 LEAST_MASK_ERROR = 0.03  # pixels
 WORST_MASK_ERROR = 1.0  # pixels; were a worse fit to count for less, the prior would worsen it further

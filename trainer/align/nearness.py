@@ -6,8 +6,9 @@ from functools import cache, cached_property
 import numpy as np
 import scipy.sparse
 
-from .. import cubemap, walls
-from .poses import LEAST_SHARED_DOUBT, shared_doubt
+from ..model import cubemap
+from ..model import surroundings as walls
+from ..model.poses import LEAST_SHARED_DOUBT, shared_doubt
 
 NODES, NODE_OF = np.unique(cubemap.owners(walls.SIZE), return_inverse=True)  # a node that faces share counts once
 MOST_DOUBT = 0.1

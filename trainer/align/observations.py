@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from ...formats.camera import Camera
-from ..compute.threads import each
-from ..frame import Frame, well_lit
-from ..sight import pixel_centres
+from ...parallel import each
+from ..capture.frame import Frame, well_lit
+from ..model.hits import pixel_centres
 
 OUTLINE_BLUR = 0.7  # pixels; takes the stairs out of a hard mask and moves a curved outline by next to nothing
 

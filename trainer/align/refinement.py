@@ -4,8 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from ...formats.sphere import unit
-from ..sight import look
-from ..surface.grid import Surface
+from ..model.hits import look
+from ..model.surface import Surface
 from .observations import Samples
 
 TIGHT = 0.5  # radians that the normal may turn over one cell; a cubic follows no more than that well

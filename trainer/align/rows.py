@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .. import cubemap
 from ..compute.jit import inlined, kernel
 from ..compute.lanes import WIDTH
 from ..compute.vectors import Vector, along, cross, dot, length, normalised, put_vector, scaled, times, vector_at
-from ..optics import per_normal, reflect
-from ..sight import camera_ray
-from ..surface.spline import SUPPORT, Field, clearance, grid_span, hessian, snap, value_and_gradient, write_row
-from ..walls import map_direction, nearness_along
+from ..model import cubemap
+from ..model.hits import camera_ray
+from ..model.optics import per_normal, reflect
+from ..model.spline import SUPPORT, Field, clearance, grid_span, hessian, snap, value_and_gradient, write_row
+from ..model.surroundings import map_direction, nearness_along
 
 CAMERA_TERMS = 7  # turn about the world's axes, position, and `Poses.zoom`
 NEARNESS = CAMERA_TERMS  # the lane after them

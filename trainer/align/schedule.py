@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..frame import Frame
-from ..hull import carve
-from ..material import Material, measure_material
-from ..overlay import showing_masks, tiles_of
-from ..surface.grid import Surface
+from ..capture.frame import Frame
+from ..capture.overlay import showing_masks, tiles_of
+from ..model.material import Material, measure_material
+from ..model.poses import Poses
+from ..model.surface import Surface
+from ..start.hull import carve
+from ..start.plate_start import PlateStart, better_plate
 from .iteration import Estimate, Task, fit_outline, iterate
 from .observations import Outline, Samples, draw_outline, draw_samples
-from .plate_start import PlateStart, better_plate
-from .poses import Poses
 from .refinement import is_too_coarse, lands_in, refined_region
 from .rows import Rows
 
@@ -58,6 +58,16 @@ def start(frames: list[Frame], material: Material, effort: Effort, rng: np.rando
     estimate = _converge(replace(task, moves_cameras=False), estimate, SETTLING, 0)
     estimate = _converge(task, estimate, effort.iterations, RELAXED)
     return _with_material(frames, draw_samples(frames, MATERIAL_SAMPLES, rng), estimate)
+
+
+def fit_outlines(frames: list[Frame], surface: Surface, bend: float, iterations: int) -> Surface:
+    """The surface relaxed until it grazes the masks' outlines, with the cameras held."""
+    poses = Poses.as_listed([frame.camera for frame in frames])
+    estimate = Estimate(surface, poses, np.zeros((len(frames), 3)), Material.named(None))
+    task = Task(frames, draw_outline(frames, OUTLINE_POINTS, np.random.default_rng(0)), bend=bend, moves_cameras=False)
+    for _ in range(iterations):
+        estimate = iterate(task, estimate)
+    return estimate.surface
 
 
 @dataclass(frozen=True)

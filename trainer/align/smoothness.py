@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse
 
 from ...formats.sphere import unit
-from ..surface.grid import Surface
+from ..model.surface import Surface
 
 BEND = 0.8  # cells of third difference that cost as much as one deviation of an observation; more costs only linearly
 HOLLOW = 0.015  # the same for a hollow's curvature, in radians per cell

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .. import cubemap
-from ..walls import redirected
+from ..model import cubemap
+from ..model.surroundings import redirected
 
 SIZE = 16  # of the walls' atlas
 # The size of the map, the size at which the nearness changes, and the step by which it does.

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from .. import cubemap
 from ..align.observations import clean_samples, draw_samples
-from ..frame import Frame
-from ..fuse.patches import reflected_light
-from ..material import CLEAR_COAT, DARKEST, Material
-from ..sight import look, rig_of
-from ..surface.grid import Surface
+from ..capture.frame import Frame
+from ..model import cubemap
+from ..model.footprints import reflected_light
+from ..model.hits import look, rig_of
+from ..model.material import CLEAR_COAT, DARKEST, Material
+from ..model.surface import Surface
 from .view import DirectView
 
 SAMPLES, FEWEST = 150_000, 300  # pixels that are tried, and the fewest reflections of the backdrop that tell

@@ -5,13 +5,13 @@ from itertools import compress
 
 import numpy as np
 
-from .. import cubemap
-from ..compute.threads import each
-from ..frame import Frame, well_lit
+from ...parallel import each
+from ..capture.frame import Frame, well_lit
 from ..fuse.radiance import solve_map
 from ..fuse.reflections import Reflections
-from ..fuse.trust import Trust, judge
-from ..walls import redirected
+from ..model import cubemap
+from ..model.surroundings import redirected
+from ..trust.visibility import Trust, judge
 from .stereo import swept_walls
 
 PIXELS = (20_000, 1_000_000)  # the fewest that are worth a map, and the most that are used

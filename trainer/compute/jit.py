@@ -15,18 +15,7 @@ from numba.extending import register_jitable
 
 OPTIONS: dict[str, Any] = {"no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": {"contract", "nsz", "arcp"}}
 # Numba recompiles a kernel when its own file changes. These files hold code that other files' kernels inline.
-SHARED_SOURCES = (
-    "compute/*.py",
-    "optics.py",
-    "cubemap.py",
-    "pieces.py",
-    "sight.py",
-    "walls.py",
-    "surface/spline.py",
-    "raster/layout.py",
-    "fuse/patches.py",
-    "fuse/reflections.py",
-)
+SHARED_SOURCES = ("compute/*.py", "model/*.py", "raster/layout.py", "trust/voxels.py", "fuse/reflections.py")
 
 
 def _cache_folder() -> str:

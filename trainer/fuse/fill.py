@@ -3,7 +3,7 @@
 import numpy as np
 from skimage.filters import threshold_otsu
 
-from .. import cubemap
+from ..model import cubemap
 
 BLUR_SIZE = 8  # cube face whose texels are about the width of the paper's blur
 FEATHER_SIZE = 32

@@ -11,12 +11,13 @@ from itertools import compress
 
 import numpy as np
 
-from .. import cubemap
+from ...parallel import THREADS, each
+from ..capture.frame import well_lit
 from ..compute.jit import inlined, kernel
-from ..compute.threads import THREADS, accumulate, each
+from ..compute.threads import accumulate
 from ..compute.vectors import Vector, vector_at
-from ..frame import well_lit
-from .patches import deposit_over, mean_over, taps_of
+from ..model import cubemap
+from ..model.footprints import deposit_over, mean_over, taps_of
 from .reflections import CLIPPED, RADIANCE, Reflections
 from .reliability import REJECTED, reliability
 

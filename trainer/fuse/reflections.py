@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from .. import sight
+from ...parallel import each
+from ..capture.frame import Frame, stride_for
 from ..compute.jit import inlined, kernel
-from ..compute.threads import each
 from ..compute.vectors import vector_at
-from ..frame import Frame, stride_for
-from ..optics import fresnel
-from ..pieces import piece_at
-from ..reflector import Appearance, Reflector
+from ..model import hits as sight
+from ..model.optics import fresnel
+from ..model.reflector import Appearance, Reflector
+from ..trust.voxels import piece_at
 
 WIDEST_FOOTPRINT = 0.3  # radians; a pixel that spans more says nothing that the fill would not
 DULL = 0.6  # of the shiniest parts' reflectance; duller pixels are mostly print, and stay out of the map

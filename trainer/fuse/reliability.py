@@ -9,10 +9,10 @@ from itertools import compress
 import numpy as np
 from scipy import ndimage
 
-from .. import cubemap
-from ..compute.threads import each, together
-from ..frame import well_lit
-from ..pieces import COUNT, matte_pieces
+from ...parallel import each, together
+from ..capture.frame import well_lit
+from ..model import cubemap
+from ..trust.voxels import COUNT, matte_pieces
 from .reflections import Reflections
 
 TOLERANCE = 2.0  # times the typical error, at which a piece of the surface or a view loses half its weight

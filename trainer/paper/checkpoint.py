@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...formats.errors import PanoLessError
-from ..frame import Frame
+from ..capture.frame import Frame
 from ..settings import Settings
 from .recipe import Recipe
 

@@ -7,11 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ...formats.colour import from_srgb
-from .. import cubemap
 from ..compute.vectors import cross, dot, length, normalised
-from ..optics import reflect
+from ..model import cubemap
+from ..model.optics import reflect
+from ..model.surfels import Surfels
 from ..raster import Buffers
-from ..surfels import Surfels
 from .recipe import Recipe
 from .roughness import RoughSurfels
 

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from ...formats.camera import Camera
-from ..surfels import Surfels
+from ..model.surfels import Surfels
 from .recipe import Recipe
 
 START_REACH = 1.3  # half the side of the cube of random points, in object radii

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 import torch
 from torch import Tensor
 
-from ..surfels import Surfels
+from ..model.surfels import Surfels
 
 START_ROUGHNESS = 0.1  # the paper says only that it is near zero
 

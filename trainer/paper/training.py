@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from ...formats.triton import without_triton
-from .. import cubemap
-from ..frame import Frame
-from ..progress import Progress
-from ..surfels import Surfels
+from ..capture.frame import Frame
+from ..model import cubemap
+from ..model.surfels import Surfels
+from ..output.progress import Progress
 from . import objective
 from .checkpoint import Checkpoint, State
 from .population import Population, random_surfels

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from ...formats.camera import Camera
-from ..compute.threads import each, spread
+from ...parallel import each
+from ..compute.threads import spread
 from .blending import bin_into_tiles, blend, blend_backward
 from .buffers import Buffers
 from .layout import ALPHA, BLENDED, CHANNELS, DISTORTION, MEDIAN, OPACITY, TILE_HEIGHT, TILE_WIDTH

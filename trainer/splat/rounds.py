@@ -11,11 +11,11 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from ..compute.threads import each
-from ..frame import Frame, stride_for
+from ...parallel import each
+from ..capture.frame import Frame, stride_for
 from ..fuse.radiance import resolved_size, solve_map, typical_radiance
 from ..fuse.reflections import inside_rim, measure
-from ..reflector import Appearance, Reflector
+from ..model.reflector import Appearance, Reflector
 from .fits import fit_material, fit_tilt
 from .terms import TERMS, pixel_terms
 

@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from .. import cubemap, sight
 from ..align.agreement import CHANNEL_MIX
 from ..compute.jit import inlined, kernel
 from ..compute.vectors import Vector, along, cross, dot, normalised, put_vector, scaled, vector_at
-from ..fuse.patches import mean_over, taps_of
 from ..fuse.reflections import reflects_surroundings
-from ..optics import fresnel, per_normal
+from ..model import cubemap
+from ..model import hits as sight
+from ..model.footprints import mean_over, taps_of
+from ..model.optics import fresnel, per_normal
 
 LEAST_NOISE = 0.03  # of a pixel's compressed value
 # For a tilt: the pull (3) and the upper triangle of the stiffness (6). For a material, all weighted: 1, the mirrored

@@ -1,0 +1,1 @@
+"""The forward model that every stage calls. `docs/maths.md` derives it."""

@@ -1,0 +1,1 @@
+"""What a run gives back: progress events, the result folder and its report."""

@@ -1,0 +1,72 @@
+"""What the stages leave, as a result: maps in their stored layouts, everything in the world's frame, and the report."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from ...formats import result as names
+from ...formats.sphere import solid_angles
+from ..capture.loading import BallCapture, Capture
+from ..capture.placement import Placement
+from ..fuse.fill import filled_by_blur
+from ..model import cubemap
+from ..routes.stages import Outcome
+from ..settings import MAP_HEIGHTS, Settings
+from .progress import Progress
+from .result import Result, cube_image, head_on_colours
+
+
+def assemble(
+    outcome: Outcome,
+    capture: Capture | BallCapture,
+    placement: Placement,
+    settings: Settings,
+    device: str,
+    progress: Progress,
+) -> Result:
+    atlas = filled_by_blur(outcome.atlas, outcome.visibility) if settings.fill == "blur" else outcome.atlas
+    height = settings.map_height or max(2 * (atlas.shape[1] - 1), MAP_HEIGHTS[0])
+    both = cubemap.to_equirect(np.concatenate([atlas[..., :3], outcome.visibility[..., :1]], -1), height)
+    visibility = both[..., 3].clip(0, 1)
+    clipped = (
+        cubemap.to_equirect(outcome.clipped, height)[..., 0].clip(0, 1) if outcome.clipped.any() else 0 * visibility
+    )
+    trusted = solid_angles(height) * (visibility > 0.5) / (4 * np.pi)
+    nearness = float(np.median(outcome.reflector.walls))
+    skipped: dict[str, list[str]]
+    if isinstance(capture, BallCapture):
+        cameras, skipped, ball = capture.cameras, {"missing": [], "empty": []}, capture.findings
+    else:
+        cameras = [(frame.name, placement.to_world(frame.whole_camera)) for frame in outcome.frames]
+        skipped, ball = {"missing": capture.missing, "empty": capture.empty}, None
+    report = {
+        "format_version": names.FORMAT_VERSION,
+        "settings": asdict(settings) | {"device": device, "map_height": height},
+        "frames": {"used": len(cameras)} | skipped,
+        "ball": ball,
+        "object": {"centre": placement.centre.tolist(), "radius": placement.radius},
+        "surroundings": {
+            "distance": placement.radius / nearness if nearness > 0 else None,
+            "backdrop": outcome.has_backdrop,
+        },
+        "coverage": float(trusted.sum()),
+        "clipped": float((trusted * clipped).sum()),
+        "material": {
+            "reflectance": outcome.material.reflectance.astype(float).round(3).tolist(),
+            "source": outcome.material.source,
+            "diffuse": outcome.material.is_diffuse,
+        },
+        "residuals": outcome.residuals,
+        "timings": dict(progress.timings),
+        "warnings": progress.warnings,
+    }
+    return Result(
+        environment=np.ascontiguousarray(both[..., :3]),
+        visibility=visibility,
+        clipped=clipped,
+        cube=cube_image(atlas, height // 2),
+        cameras=cameras,
+        reflector=outcome.reflector.transformed(placement.radius, placement.centre),
+        surfel_colours=head_on_colours(outcome.reflector, atlas),
+        report=report,
+    )

@@ -1,0 +1,98 @@
+"""A reconstruction in memory, in the capture's world frame, and its folder."""
+
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from plyfile import PlyData, PlyElement
+
+from ...formats import result as names
+from ...formats.camera import Camera
+from ...formats.colour import to_srgb
+from ...formats.errors import PanoLessError
+from ...formats.images import read_exr, write_exr, write_image
+from ...formats.sphere import cube_directions
+from ...formats.transforms import write_transforms
+from ...parallel import each
+from ..capture.placement import Placement
+from ..model import cubemap
+from ..model.reflector import Reflector
+from ..model.surface import Surface
+from ..model.surfels import read_surfels, write_surfels
+from ..model.surroundings import FAR
+
+
+@dataclass(frozen=True)
+class Result:
+    environment: np.ndarray  # (H, 2 H, 3), equirectangular, linear
+    visibility: np.ndarray  # (H, 2 H), 0 to 1
+    clipped: np.ndarray  # (H, 2 H), 0 to 1
+    cube: np.ndarray  # (H / 2, 3 H, 3), the environment as a cubemap
+    cameras: list[tuple[str, Camera]]
+    reflector: Reflector
+    surfel_colours: np.ndarray  # (N, 3), sRGB, for splat viewers
+    report: dict[str, Any]
+
+
+def cube_image(atlas: np.ndarray, size: int) -> np.ndarray:
+    """The stored cubemap, with four samples to a texel."""
+    samples = cubemap.sample(atlas, cube_directions(2 * size))
+    return cv2.resize(samples, (6 * size, size), interpolation=cv2.INTER_AREA)[..., :3]
+
+
+def head_on_colours(reflector: Reflector, atlas: np.ndarray) -> np.ndarray:
+    """How each surfel looks from along its outward normal."""
+    surfels = reflector.surfels
+    positions, normals = surfels.positions.numpy(), surfels.axes()[:, 2].numpy()
+    outwards = reflector.surface.evaluate(positions)[1] if reflector.surface else positions
+    light = cubemap.sample(atlas, normals * np.sign((normals * outwards).sum(1, keepdims=True)))[:, :3]
+    return to_srgb(surfels.diffuse.numpy() + surfels.reflectance.numpy() * light)
+
+
+def write_result(folder: Path, result: Result) -> None:
+    """Everything but the report's page."""
+    images = {
+        names.ENVIRONMENT: result.environment,
+        names.CUBEMAP: result.cube,
+        names.VISIBILITY: result.visibility,
+        names.CLIPPED: result.clipped,
+    }
+    each(lambda name: write_exr(folder / name, images[name]), images)
+    write_image(folder / names.ENVIRONMENT_HDR, result.environment)
+    write_transforms(folder / names.CAMERAS, result.cameras)
+    write_surfels(folder / names.SURFELS, result.reflector.surfels, result.surfel_colours)
+    if surface := result.reflector.surface:
+        spline: dict[str, Any] = {"coefficients": surface.coefficients, "origin": surface.origin, "cell": surface.cell}
+        np.savez(folder / names.SURFACE, nearness=result.reflector.walls[..., 0], dip=result.reflector.dip, **spline)
+        _write_mesh(folder / names.MESH, *surface.mesh())
+    (folder / names.REPORT).write_text(json.dumps(result.report, indent=1), encoding="utf-8")
+
+
+def _write_mesh(path: Path, vertices: np.ndarray, normals: np.ndarray, triangles: np.ndarray) -> None:
+    points = np.rec.fromarrays([*vertices.T, *normals.T], dtype=[(n, "<f4") for n in ("x", "y", "z", "nx", "ny", "nz")])
+    faces = np.rec.fromarrays([triangles], dtype=[("vertex_indices", "<i4", 3)])
+    PlyData([PlyElement.describe(points, "vertex"), PlyElement.describe(faces, "face")]).write(path)
+
+
+def read_scene(folder: Path) -> tuple[Reflector, Placement, np.ndarray]:
+    """What it takes to draw a result: its reflector in the working frame, that frame, and the environment."""
+    report = names.read_report(folder)
+    walls, dip = FAR.copy(), 0.0
+    try:
+        placement, surface = Placement(np.array(report["object"]["centre"]), float(report["object"]["radius"])), None
+        if report["settings"]["preset"] != "paper":
+            with np.load(folder / names.SURFACE) as saved:
+                surface = Surface(saved["coefficients"].astype(np.float32), saved["origin"], float(saved["cell"]))
+                walls[..., 0] = saved.get("nearness", 0)
+                dip = float(saved.get("dip", 0))
+    except (OSError, KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        raise PanoLessError(f"{folder}: {names.REPORT} or {names.SURFACE} is missing or damaged: {error}.") from error
+    reflector = Reflector(read_surfels(folder / names.SURFELS), surface, walls, dip)
+    environment = read_exr(folder / names.ENVIRONMENT)
+    if environment.shape[1] != 2 * len(environment):
+        raise PanoLessError(f"{folder / names.ENVIRONMENT} is not twice as wide as it is high.")
+    return reflector.transformed(1 / placement.radius, -placement.centre / placement.radius), placement, environment

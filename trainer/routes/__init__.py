@@ -1,0 +1,1 @@
+"""The order of the stages, for views along an arc and for a chrome ball."""

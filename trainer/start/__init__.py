@@ -1,0 +1,1 @@
+"""First shapes: the visual hull, a flat or shallow mirror, and a sphere."""

@@ -1,1 +1,0 @@
-"""The smooth surface of the reflector: a cubic B-spline's zero set."""
