@@ -139,9 +139,12 @@ def read_transforms(path: Path) -> list[ListedFrame]:
     return frames
 
 
-def write_transforms(path: Path, cameras: Iterable[tuple[str, Camera]]) -> None:
-    """Write (file_path, camera) pairs. The first lens heads the file; a frame repeats only what differs."""
-    entries = [(name, camera.to_world.tolist(), _lens(camera)) for name, camera in cameras]
+def write_transforms(path: Path, cameras: Iterable[tuple[str, Camera]], k1: float = 0.0) -> None:
+    """Write (file_path, camera) pairs. The first lens heads the file; a frame repeats only what differs.
+
+    `k1` is the radial distortion that all the lenses share, in OpenCV's model."""
+    distortion = {"camera_model": "OPENCV", "k1": float(k1)} if k1 else {}
+    entries = [(name, camera.to_world.tolist(), _lens(camera) | distortion) for name, camera in cameras]
     shared = entries[0][2]
     frames = [
         {"file_path": name, "transform_matrix": pose} | ({} if lens == shared else lens) for name, pose, lens in entries

@@ -392,3 +392,13 @@ def test_a_damaged_image_gives_our_error_or_pixels(tmp_path, suffix, seed):
         assert read_photo(path).colour.shape[2] == 3
     except PanoLessError as error:
         assert path.name in str(error)
+
+
+@pytest.mark.parametrize("k1", [0.0, np.float32(-0.25)])
+def test_radial_distortion_round_trips_for_every_lens(tmp_path, k1):
+    cameras = [Camera.from_angle(np.eye(4), 64, 48, angle) for angle in (0.5, 0.5, 0.9)]
+    write_transforms(tmp_path / "cameras.json", zip("abc", cameras, strict=True), k1)
+    assert [listed.distortion.tolist() for listed in read_transforms(tmp_path / "cameras.json")] == 3 * [
+        [k1, 0, 0, 0, 0]
+    ]
+    assert ("k1" in (tmp_path / "cameras.json").read_text()) == bool(k1)
