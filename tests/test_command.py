@@ -85,6 +85,7 @@ def test_the_wheel_holds_the_whole_package_and_reconstructs(capture, tmp_path):
     for part in (*MAY_IMPORT, "scenes"):
         files = {path.relative_to(source) for path in (source / part).rglob("*") if path.is_file()}
         assert files and all((site / "panoless" / path).is_file() for path in files if path.suffix != ".md")
+    assert not (site / "panoless/tests").exists()
     command = [sys.executable, site / "bin/panoless", "reconstruct", capture, "-o", "out", "--preset", "draft"]
     subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
     assert (tmp_path / "out/report.html").is_file()
