@@ -5,24 +5,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .footage.inputs import source_files
-from .footage.sources import Box, Footage, check_box, find_footage
+from .footage.sources import Box, Footage, check_box, find_footage, has_masks, read_listing
 from .footage.steps import Work, claimed
 from .formats.axes import USUAL
 from .formats.errors import PanoLessError
-from .formats.events import Event, Listener, ignore
+from .formats.events import Event, Listener, ignore, within
 from .formats.extras import require
 from .formats.folders import check_replaceable
 from .formats.places import first_held, holds, resolved
 from .formats.previews import check_preview
 from .formats.spaces import check_space
+from .formats.transforms import ListedFrame
 from .trainer.settings import Settings
 
 if TYPE_CHECKING:
     from .trainer.capture.loading import BallCapture
     from .trainer.output.result import Result
 
-PREPARING_SHARE = 0.7  # of the time from footage to a result
-BALL_PREPARING_SHARE = 0.6
+SHARES = {"prepare": 0.7, "train": 0.3}  # usual parts of the time from footage to a result
+BALL_SHARES = {"prepare": 0.6, "train": 0.4}
 WORK_ENDING = ".capture"
 
 
@@ -39,34 +40,41 @@ def reconstruct(
 
     `box` says where the object is, if masks must be found. `work` keeps what is prepared; by default it is
     `output` with ".capture" added."""
-    source, named, settings = Path(source), Path(output), settings or Settings()
+    source = Path(source)
+    settings = settings or Settings()
+    named = Path(output)
     output = check_replaceable(named, "result", [source])  # the files that it lists are checked once they are known
     if box:
         check_box(box)
     if settings.colour_space:
         check_space(settings.colour_space)
-    footage = find_footage(source, box, settings.up or USUAL, listener)
-    if footage is None:
+    listed = read_listing(source, settings.up or USUAL, listener)
+    if listed and has_masks(listed):
         if box:
             listener(Event("warning", "The box is not used, since the frames have masks."))
-        return _train(source, output, settings, listener, preview)
+        from .trainer.reconstruction import reconstruct_listed
 
+        return reconstruct_listed(source, listed, output, settings, listener, preview)
+
+    footage = find_footage(source, box, listed, listener)
     folder = resolved(work or _usual_work_folder(named))
-    _check_places(footage, output, folder, preview)
+    _check_places(footage, listed, output, folder, preview)
     if not footage.photos:
         require("footage")
-    with claimed(folder, _part(listener, 0, PREPARING_SHARE)) as steps:
-        if not footage.poses and (ball := _ball(footage, settings, steps, _part(listener, 0, BALL_PREPARING_SHARE))):
+    with claimed(folder, within(listener, SHARES, "prepare")) as steps:
+        if not listed and (ball := _ball(footage, settings, steps, within(listener, BALL_SHARES, "prepare"))):
             from .trainer.reconstruction import reconstruct_ball
 
-            rest = _part(listener, BALL_PREPARING_SHARE, 1)
+            rest = within(listener, BALL_SHARES, "train")
             return reconstruct_ball(ball, output, settings, rest, resolved(preview) if preview else None)
         require("colmap" if footage.masks else "footage")
         from .footage.preparation import make_capture
+        from .trainer.reconstruction import reconstruct_listed
 
-        capture = make_capture(footage, settings.colour_space, steps, settings.device)
+        listed = make_capture(footage, settings.colour_space, steps, settings.device)
         settings = replace(settings, colour_space=None, up="+Z")  # as the prepared capture is
-        return _train(capture, output, settings, _part(listener, PREPARING_SHARE, 1), preview)
+        rest = within(listener, SHARES, "train")
+        return reconstruct_listed(listed[0].source, listed, output, settings, rest, preview)
 
 
 def _ball(footage: Footage, settings: Settings, work: Work, listener: Listener) -> BallCapture | None:
@@ -86,21 +94,15 @@ def _ball(footage: Footage, settings: Settings, work: Work, listener: Listener) 
         return make_ball_capture(sightings, footage, Work(work.folder, ignore), listener)
 
 
-def _train(capture: Path, output: Path, settings: Settings, listener: Listener, preview: Path | None) -> Result:
-    from .trainer import reconstruction
-
-    return reconstruction.reconstruct(capture, output, settings, listener, preview)
-
-
 def _usual_work_folder(output: Path) -> Path:
     """Beside the name that the user gave, even if that is a link."""
     output = resolved(output) if output.name in ("", "..") else output
     return output.with_name(output.name + WORK_ENDING)
 
 
-def _check_places(footage: Footage, output: Path, work: Path, preview: Path | None) -> None:
+def _check_places(footage: Footage, listed: list[ListedFrame], output: Path, work: Path, preview: Path | None) -> None:
     """Raise if what a run on footage writes would cost an input, or be in the way of something else that it writes."""
-    inputs = [*source_files(footage.source), *footage.photos, *footage.masks]
+    inputs = [*source_files(footage.source, listed), *footage.photos, *footage.masks]
     check_replaceable(output, "result", inputs)
     if holds(output, work):
         raise PanoLessError(f"The work folder {work} cannot be inside the result, which each run replaces.")
@@ -114,13 +116,3 @@ def _check_places(footage: Footage, output: Path, work: Path, preview: Path | No
     is_listed = footage.source.is_file() or footage.poses
     if not is_listed and place.parent in {resolved(photo.parent) for photo in footage.photos}:
         raise PanoLessError(f"The next run would take the preview {preview} for a photo; name a file elsewhere.")
-
-
-def _part(listener: Listener, start: float, end: float) -> Listener:
-    """Hears of one part's progress, and tells of the whole job's."""
-
-    def hear(event: Event) -> None:
-        done = event.fraction
-        listener(event if done is None else replace(event, fraction=round(start + done * (end - start), 4)))
-
-    return hear

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..formats import dataset
 from ..formats.colour import to_bytes
+from ..formats.folders import replacing
 from ..formats.sphere import unit
 
 bpy.utils.expose_bundled_modules()
@@ -72,11 +73,10 @@ def write_image(path: Path, image: np.ndarray) -> None:
     spec = oiio.ImageSpec(width, height, channels, image.dtype.name.removesuffix("32"))
     for name, value in FILE_OPTIONS[path.suffix].items():
         spec.attribute(name, value)
-    partial = path.with_stem(f"{path.stem}.partial")
-    file = oiio.ImageOutput.create(str(partial))
-    if not (file.open(str(partial), spec) and file.write_image(image) and file.close()):
-        raise OSError(" ".join(file.geterror().split()))
-    partial.replace(path)
+    with replacing(path, path.with_stem(f"{path.stem}.partial")) as partial:
+        file = oiio.ImageOutput.create(str(partial))
+        if not (file.open(str(partial), spec) and file.write_image(image) and file.close()):
+            raise OSError(" ".join(file.geterror().split()))
 
 
 def _read_channels(path: Path) -> dict[str, np.ndarray]:

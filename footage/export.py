@@ -7,12 +7,11 @@ from ..formats.errors import PanoLessError
 from ..formats.events import Event, Listener, ignore
 from ..formats.extras import require
 from ..formats.folders import staged_folder
-from ..formats.paths import SUFFIXES
 from ..formats.photos import Photo, read_photo
-from ..formats.poses import find_poses
+from ..formats.transforms import ListedFrame
 from .frames import frame_stem, write_photo
 from .inputs import source_files
-from .sources import is_video, list_photos, posed_photos
+from .sources import is_video, list_photos, posed_photos, read_listing
 
 
 def write_frames(
@@ -24,10 +23,12 @@ def write_frames(
     wanted = sorted(set(numbers))
     if any(number < 0 for number in wanted):
         raise PanoLessError("Frames are counted from 0.")
-    with staged_folder(output, "set of frames", source_files(source)) as folder:
+    listed = read_listing(source)
+    with staged_folder(output, "set of frames", source_files(source, listed)) as folder:
         listener(Event("progress", "decode", 0))
         missing = set(wanted)
-        for number, photo in _of_clip(source, wanted, as_coded) if is_video(source) else _of_photos(source, wanted):
+        frames = _of_clip(source, wanted, as_coded) if is_video(source) else _of_photos(source, listed, wanted)
+        for number, photo in frames:
             write_photo(photo, folder, frame_stem(number))
             missing.discard(number)
             listener(Event("progress", "decode", 1 - len(missing) / len(wanted)))
@@ -35,11 +36,8 @@ def write_frames(
             raise PanoLessError(f"{source} has no frame {min(missing)}.")
 
 
-def _of_photos(source: Path, wanted: list[int]) -> Iterator[tuple[int, Photo]]:
-    if source.suffix.lower() in SUFFIXES:
-        files = [source]
-    else:
-        files = [photo for _, photo in posed_photos(source)] if find_poses(source) else list_photos(source)
+def _of_photos(source: Path, listed: list[ListedFrame], wanted: list[int]) -> Iterator[tuple[int, Photo]]:
+    files = [photo for _, photo in posed_photos(listed)] if listed else list_photos(source)
     return ((number, read_photo(files[number])) for number in wanted if number < len(files))
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..formats.inputs import capture_files
-from ..formats.poses import find_poses
+from ..formats.transforms import ListedFrame
 from .sources import list_photos
 
 
-def source_files(source: Path) -> Iterator[Path]:
-    """Of a video, a photo, a folder of photos or a capture, with the frames that a run would leave out."""
-    yield from capture_files(source)
-    if not find_poses(source):
+def source_files(source: Path, listed: list[ListedFrame]) -> Iterator[Path]:
+    """Of a video, photos or a capture with its `listed` frames, including the frames that a run would leave out."""
+    yield from capture_files(source, listed)
+    if not listed:
         yield from list_photos(source)

@@ -8,8 +8,7 @@ import cv2
 import numpy as np
 
 from ..formats.camera import Camera
-from ..formats.transforms import DISTORTION_KEYS, RATIONAL_KEYS, read_transforms
-from ..trainer.capture.loading import CALIBRATED_KEY
+from ..formats.transforms import CALIBRATED_KEY, ListedFrame, lens_keys, read_transforms
 from .views import View
 
 
@@ -20,6 +19,16 @@ class Shot:
     distortion: np.ndarray  # OpenCV's five or eight numbers
     clip_level: float = np.inf  # as a pose file may state it
     is_calibrated: bool = False  # Align is to leave the focal length alone
+
+    def listed(self, source: Path) -> ListedFrame:
+        """As an entry of the pose file `source`, which lies beside images/ and masks/."""
+        lens = lens_keys(self.camera, self.distortion.tolist())
+        if np.isfinite(self.clip_level):
+            lens["clip_level"] = self.clip_level
+        if self.is_calibrated:
+            lens[CALIBRATED_KEY] = True
+        paths = f"images/{self.view.path.name}", f"masks/{self.view.mask_name}"
+        return ListedFrame(source, *paths, self.camera.to_world, lens)
 
     def project(self, points: np.ndarray) -> np.ndarray:
         """(N, 3) in the world to columns and rows in the photograph."""
@@ -36,29 +45,23 @@ class Shot:
 
 
 def pose_file(shots: list[Shot]) -> str:
-    """The text of a transforms.json beside images/ and masks/."""
-    return json.dumps({"frames": [_entry(shot) for shot in shots]}, indent=1)
+    """The text of a transforms.json beside images/ and masks/.
+
+    Work folders are recognised by a digest of this text, so its keys and their order must not change."""
+    frames = [shot.listed(Path()) for shot in shots]
+    entries = [
+        {"file_path": frame.file_path, "mask_path": frame.mask_path}
+        | frame.lens
+        | {"transform_matrix": frame.to_world.tolist()}
+        for frame in frames
+    ]
+    return json.dumps({"frames": entries}, indent=1)
 
 
 def read_shots(path: Path, views: list[View]) -> list[Shot]:
-    """Those that were solved from the backdrop."""
+    """The shots that an earlier run solved."""
     named = {view.path.name: view for view in views}
     return [
         Shot(named[Path(entry.file_path).name], entry.camera(), entry.distortion, is_calibrated=True)
         for entry in read_transforms(path)
     ]
-
-
-def _entry(shot: Shot) -> dict[str, object]:
-    camera, view = shot.camera, shot.view
-    entry: dict[str, object] = {"file_path": f"images/{view.path.name}", "mask_path": f"masks/{view.mask_name}"}
-    entry |= {"w": camera.width, "h": camera.height}
-    entry |= zip(("fl_x", "fl_y", "cx", "cy"), map(float, (*camera.focal, *camera.centre)), strict=True)
-    if shot.distortion.any():
-        entry["camera_model"] = "FULL_OPENCV" if len(shot.distortion) > len(DISTORTION_KEYS) else "OPENCV"
-        entry |= zip(DISTORTION_KEYS + RATIONAL_KEYS, shot.distortion.tolist(), strict=False)
-    if np.isfinite(shot.clip_level):
-        entry["clip_level"] = shot.clip_level
-    if shot.is_calibrated:
-        entry[CALIBRATED_KEY] = True
-    return entry | {"transform_matrix": camera.to_world.tolist()}

@@ -185,4 +185,4 @@ def _shot(view: View, image: pycolmap.Image) -> Shot:
         right, down, size = -down, right, size[::-1]
     camera = Camera(np.eye(4), *size, (focal, focal), (size[0] / 2, size[1] / 2))
     camera = camera.posed(np.column_stack([right, down, forward]), position).resized(view.width, view.height)
-    return Shot(view, camera, np.array([k1, 0, 0, 0, 0]))
+    return Shot(view, camera, np.array([k1, 0, 0, 0, 0]), is_calibrated=True)

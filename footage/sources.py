@@ -32,20 +32,33 @@ class Footage:
     masks: list[Path] = field(default_factory=list)  # a photo stands for its own alpha
 
 
-def find_footage(source: Path, box: Box | None = None, up: str = USUAL, listener: Listener = ignore) -> Footage | None:
-    """None for a capture, which has both poses and masks. A `box` sets aside the masks of bare photos."""
+def read_listing(source: Path, up: str = USUAL, listener: Listener = ignore) -> list[ListedFrame]:
+    """The frames of a source that has poses. Empty for a video or bare photos."""
+    has_poses = not is_video(source) and not is_photo(source) and find_poses(source)
+    return read_poses(source, up, listener) if has_poses else []
+
+
+def has_masks(listed: list[ListedFrame]) -> bool:
+    """Whether the frames are a capture as they stand."""
+    frames = posed_photos(listed)
+    return any(entry.mask_path or find_mask(entry, photo) for entry, photo in frames) or _has_cutout(frames[0][1])
+
+
+def find_footage(
+    source: Path, box: Box | None = None, listed: list[ListedFrame] | None = None, listener: Listener = ignore
+) -> Footage:
+    """`listed` are the frames of a source that has poses but no masks. A `box` sets aside the masks of bare photos."""
     if is_video(source):
         return Footage(source, box)
-    if not is_photo(source) and find_poses(source):
-        return _posed_footage(source, box, up, listener)
+    if listed:
+        return _posed_footage(source, box, listed, listener)
     if not (photos := list_photos(source)):
         raise PanoLessError(f"{source} is not a video, and holds no photos, transforms.json or COLMAP model.")
     if len(photos) > MAX_VIEWS:
         raise PanoLessError(f"{source} has {len(photos)} photos; the limit is {MAX_VIEWS}.")
     photos = _thinned(photos, listener)
-    return Footage(
-        source, box, photos, masks=[] if box else _own_masks(source if source.is_dir() else source.parent, photos)
-    )
+    masks = [] if box else _own_masks(source if source.is_dir() else source.parent, photos)
+    return Footage(source, box, photos, masks=masks)
 
 
 def check_box(box: Box) -> None:
@@ -76,9 +89,8 @@ def list_photos(folder: Path) -> list[Path]:
     return photos
 
 
-def posed_photos(source: Path, up: str = USUAL, listener: Listener = ignore) -> list[tuple[ListedFrame, Path]]:
+def posed_photos(listed: list[ListedFrame]) -> list[tuple[ListedFrame, Path]]:
     """The listed frames that have a file, each with that file."""
-    listed = read_poses(source, up, listener)
     return [(entry, photo) for entry, photo in zip(listed, find_images(listed), strict=True) if photo]
 
 
@@ -87,13 +99,8 @@ def check_enough(count: int, source: Path, what: str) -> None:
         raise PanoLessError(f"{source} has only {count} {what}; at least {MIN_VIEWS} are needed, and 40 are better.")
 
 
-def _posed_footage(source: Path, box: Box | None, up: str, listener: Listener) -> Footage | None:
-    remarks: list[Event] = []  # of a capture, the trainer makes them itself
-    frames = posed_photos(source, up, remarks.append)
-    if any(entry.mask_path or find_mask(entry, photo) for entry, photo in frames) or _has_cutout(frames[0][1]):
-        return None
-    for remark in remarks:
-        listener(remark)
+def _posed_footage(source: Path, box: Box | None, listed: list[ListedFrame], listener: Listener) -> Footage:
+    frames = posed_photos(listed)
     if not np.ptp([entry.to_world[:3, 3] for entry, _ in frames], axis=0).any():
         raise PanoLessError(f"The camera of {source} never moves; it must go around the object.")
     frames = _thinned(frames, listener)

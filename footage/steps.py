@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..formats.errors import PanoLessError, writing
-from ..formats.events import Event, Listener
-from ..formats.folders import LITTER, MANIFEST, check_replaceable, file_digest, sibling, staged_folder
+from ..formats.events import Event, Listener, overall_fraction
+from ..formats.folders import LITTER, MANIFEST, check_replaceable, file_digest, replacing, staged_folder
 from ..formats.locks import locked
 from ..formats.places import resolved
 from ..formats.transforms import read_json
 
 MARKER = ".panoless-footage"
-WRITTEN = ".written"  # ends the name of a concluded file's hidden twin, which tells whether it was edited
+WRITTEN = ".written"  # ends the name of a concluded file's hidden copy, against which edits are detected
 LOCK = ".lock"
 RECORD = ".step.json"  # a digest of the step's inputs, and what it had to say
 REVISION = 2  # raise it when older work folders should be redone; the marker holds a folder's own
@@ -36,7 +36,9 @@ class Work:
     """A folder that this run has to itself: see `claimed`."""
 
     def __init__(self, folder: Path, listener: Listener) -> None:
-        self.folder, self._listener, self._digest = folder, listener, _revision(folder)
+        self.folder = folder
+        self._listener = listener
+        self._digest = _revision(folder)
 
     def step(self, stage: str, name: str, inputs: object, fill: Callable[[Job], None]) -> Path:
         """The folder `name`, filled anew if `inputs` or those of any earlier step have changed."""
@@ -51,20 +53,20 @@ class Work:
         self._advance(stage, 1)
         return target
 
-    def conclude(self, name: str, text: str) -> Path:
-        """Write a file, whole or not at all. The user's edits to it stand, as retouched masks do."""
+    def conclude(self, name: str, text: str) -> bool:
+        """Write a file in the folder, unless the user has edited an earlier copy of the same `text`. Says if so."""
         path = self.folder / name
-        twin = self.folder / f".{name}{WRITTEN}"
+        copy = self.folder / f".{name}{WRITTEN}"
+        content = text.encode()
         with writing(path):
-            if path.is_file() and twin.is_file() and path.read_bytes() not in (twin.read_bytes(), text.encode()):
-                if twin.read_bytes() == text.encode():
-                    return path
+            if path.is_file() and copy.is_file() and path.read_bytes() not in (copy.read_bytes(), content):
+                if copy.read_bytes() == content:
+                    return True
                 raise PanoLessError(f"{path} was changed after PanoLess wrote it; move it, or name another --work.")
-            for target in (path, twin):
-                scratch = sibling(target, "partial")
-                scratch.write_bytes(text.encode())
-                scratch.replace(target)
-        return path
+            for target in (path, copy):
+                with replacing(target) as scratch:
+                    scratch.write_bytes(content)
+        return False
 
     def _run(self, stage: str, target: Path, fill: Callable[[Job], None]) -> None:
         said = []
@@ -87,8 +89,7 @@ class Work:
         return whole and read_json(target / RECORD)["inputs"] == self._digest
 
     def _advance(self, stage: str, share: float) -> None:
-        before = sum(list(SHARES.values())[: list(SHARES).index(stage)])
-        self._listener(Event("progress", stage, round((before + share * SHARES[stage]) / sum(SHARES.values()), 4)))
+        self._listener(Event("progress", stage, overall_fraction(SHARES, stage, share)))
 
 
 @contextmanager

@@ -61,6 +61,20 @@ def filling(place: Path, kind: str) -> Iterator[Path]:
     publish(scratch, place, kind)
 
 
+@contextmanager
+def replacing(file: Path, scratch: Path | None = None) -> Iterator[Path]:
+    """An atomic write: a scratch file that is renamed to `file` if the block succeeds, and deleted if it does not.
+
+    A fixed `scratch` name lets the next run overwrite what a killed one left."""
+    scratch = scratch or sibling(file, "partial")
+    try:
+        yield scratch
+        scratch.replace(file)
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
 def publish(finished: Path, target: Path, kind: str) -> None:
     """Rename a `finished` folder to `target`, which is on the same disk, in place of an earlier output.
 

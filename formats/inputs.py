@@ -4,16 +4,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .paths import find_image, find_mask
-from .poses import find_poses, read_poses
+from .poses import find_poses
 from .transforms import ListedFrame
 
 
-def capture_files(source: Path) -> Iterator[Path]:
-    """`source` itself and, if it has poses, their file and all that it lists."""
+def capture_files(source: Path, listed: Iterable[ListedFrame]) -> Iterator[Path]:
+    """`source` itself and, if it has poses, their file and all the files of its `listed` frames."""
     yield source
     if poses := find_poses(source):
         yield poses
-        yield from listed_files(read_poses(source))
+        yield from listed_files(listed)
 
 
 def listed_files(frames: Iterable[ListedFrame]) -> Iterator[Path]:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from .camera import Camera
-from .transforms import ListedFrame
+from .transforms import ListedFrame, lens_keys
 
 CHECKED_PIXELS = 48  # a side of the grid on which a calibration is checked
 STRETCH = (0.2, 3.0)  # of the image by undistortion, anywhere; real lenses stay far inside this
@@ -37,10 +37,12 @@ def check_calibration(frame: ListedFrame, camera: Camera) -> None:
 def turned(frame: ListedFrame, orientation: int) -> ListedFrame:
     """A frame with a listed size, as it sees its image once EXIF's `orientation` has been applied."""
     for _ in range(QUARTER_TURNS.get(orientation, 0)):
-        camera, (p1, p2) = frame.camera(), frame.distortion[2:4].tolist()
-        (fl_x, fl_y), (cx, cy), (right, down, forward) = camera.focal, camera.centre, camera.axes.T
-        lens = dict(w=camera.height, h=camera.width, fl_x=fl_y, fl_y=fl_x, cx=camera.height - cy, cy=cx, p1=p2, p2=-p1)
-        kept = {key: value for key, value in frame.lens.items() if not key.startswith("camera_angle")}
+        camera = frame.camera()
+        right, down, forward = camera.axes.T
         to_world = camera.posed(np.column_stack([-down, right, forward]), camera.position).to_world
-        frame = replace(frame, to_world=to_world, lens=kept | lens)
+        centre = camera.height - camera.centre[1], camera.centre[0]
+        quarter_turned = Camera(to_world, camera.height, camera.width, camera.focal[::-1], centre)
+        p1, p2 = frame.distortion[2:4].tolist()
+        kept = {key: value for key, value in frame.lens.items() if not key.startswith("camera_angle")}
+        frame = replace(frame, to_world=to_world, lens=kept | lens_keys(quarter_turned) | {"p1": p2, "p2": -p1})
     return frame

@@ -1,6 +1,7 @@
 """The picture of the map so far. It carries a hash of its pixels, so only an untouched preview is ever replaced."""
 
 import hashlib
+import io
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 from PIL import Image, PngImagePlugin
 
 from .errors import PanoLessError
-from .folders import sibling
+from .folders import replacing
 from .places import first_held, holds, resolved
 
 MARK = "PanoLess preview"  # the key of the PNG text that holds the hash
@@ -32,18 +33,17 @@ def write_preview(place: Path, pixels: np.ndarray) -> bool:
     image = Image.fromarray(pixels)
     text = PngImagePlugin.PngInfo()
     text.add_text(MARK, _digest(image))
-    scratch = sibling(place, "partial")
+    png = io.BytesIO()
+    image.save(png, "PNG", pnginfo=text, compress_level=1)
     try:
+        if not _is_replaceable(place):  # the user may have saved a file there during the run
+            return False
         place.parent.mkdir(parents=True, exist_ok=True)
-        image.save(scratch, "PNG", pnginfo=text, compress_level=1)
-        if is_free := _is_replaceable(place):  # the user may have saved a file there during the run
-            scratch.replace(place)
-        return is_free
-    except OSError:  # as when a viewer holds the file open on Windows; the next preview may have more luck
+        with replacing(place) as scratch:
+            scratch.write_bytes(png.getvalue())
+    except OSError:  # as when a viewer holds the file open on Windows; the next preview tries again
         return False
-    finally:
-        if os.path.exists(scratch):
-            scratch.unlink()
+    return True
 
 
 def _is_replaceable(place: Path) -> bool:

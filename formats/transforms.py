@@ -1,7 +1,7 @@
 """NeRF-style `transforms.json` files."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ MAX_IMAGE_SIDE = 16_384
 DISTORTION_KEYS = ("k1", "k2", "p1", "p2", "k3")  # OpenCV's order
 RATIONAL_KEYS = ("k4", "k5", "k6")  # follow those in FULL_OPENCV
 PINHOLE_MODELS = ("OPENCV", "FULL_OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL")
+CALIBRATED_KEY = "fixed_focal_length"  # if true, the trainer does not refine the focal length
 LEAST_ANGLE = 1e-9  # radians; keeps the focal length finite
 RIGID_TOLERANCE = 0.01  # poses printed with three decimals pass; a shear or a stretch does not
 
@@ -66,6 +67,10 @@ class ListedFrame:
         if level <= 0:
             raise self.error("has a clip_level that is not positive")
         return level
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.lens.get(CALIBRATED_KEY) is True
 
     def _focal(self, axis: str, pixels: int) -> float:
         if f"fl_{axis}" in self.lens:
@@ -143,8 +148,10 @@ def write_transforms(path: Path, cameras: Iterable[tuple[str, Camera]], k1: floa
     """Write (file_path, camera) pairs. The first lens heads the file; a frame repeats only what differs.
 
     `k1` is the radial distortion that all the lenses share, in OpenCV's model."""
-    distortion = {"camera_model": "OPENCV", "k1": float(k1)} if k1 else {}
-    entries = [(name, camera.to_world.tolist(), _lens(camera) | distortion) for name, camera in cameras]
+    entries = []
+    for name, camera in cameras:
+        angle = float(2 * np.arctan(camera.width / (2 * camera.focal[0])))  # all that the original NeRF code reads
+        entries.append((name, camera.to_world.tolist(), {"camera_angle_x": angle} | lens_keys(camera, [k1])))
     shared = entries[0][2]
     frames = [
         {"file_path": name, "transform_matrix": pose} | ({} if lens == shared else lens) for name, pose, lens in entries
@@ -152,15 +159,19 @@ def write_transforms(path: Path, cameras: Iterable[tuple[str, Camera]], k1: floa
     path.write_text(json.dumps(shared | {"frames": frames}, indent=1), encoding="utf-8")
 
 
+def lens_keys(camera: Camera, distortion: Sequence[float] = ()) -> dict[str, Any]:
+    """A pose file's keys for a lens. `distortion` holds the first of OpenCV's terms, and is left out if all are 0."""
+    keys: dict[str, Any] = {"w": camera.width, "h": camera.height}
+    keys |= zip(("fl_x", "fl_y", "cx", "cy"), map(float, (*camera.focal, *camera.centre)), strict=True)
+    if any(distortion):
+        keys["camera_model"] = "FULL_OPENCV" if len(distortion) > len(DISTORTION_KEYS) else "OPENCV"
+        keys |= zip(DISTORTION_KEYS + RATIONAL_KEYS, map(float, distortion), strict=False)
+    return keys
+
+
 def _overridden(key: str, entry: dict[str, Any]) -> bool:
     """A frame's own focal length, in either spelling, replaces the file's in both."""
     return key in ("fl_x", "fl_y") and ("fl_x" in entry or "camera_angle_x" in entry)
-
-
-def _lens(camera: Camera) -> dict[str, float]:
-    (fl_x, fl_y), (cx, cy) = map(float, camera.focal), map(float, camera.centre)
-    angle = float(2 * np.arctan(camera.width / (2 * fl_x)))
-    return dict(camera_angle_x=angle, w=camera.width, h=camera.height, fl_x=fl_x, fl_y=fl_y, cx=cx, cy=cy)
 
 
 def rigid_pose(matrix: Any, where: str) -> np.ndarray:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from ..formats.errors import PanoLessError
-from ..formats.events import Event
+from ..formats.events import Event, overall_fraction
 from ..formats.lifeline import GRACE_SECONDS
 
 READ_BYTES = 32_768  # of the log per poll, which bounds a poll's time however much a process prints
@@ -56,12 +56,13 @@ class Job:
         self.preview: Path | None = None
         self.previews = 0  # counts them, since each replaces the same file
         self._steps = list(steps)
-        self._total = sum(step.share for step in steps)
+        self._shares = {number: step.share for number, step in enumerate(steps)}
+        self._number = -1  # of the running step
         self._process: subprocess.Popen[bytes] | None = None
         self._position = 0
         self._partial_line = b""
         self._finish_at: float | None = None
-        self._start(self._steps.pop(0))
+        self._start_next()
 
     @property
     def active(self) -> bool:
@@ -85,8 +86,8 @@ class Job:
             self._close_lifeline()
             if status:
                 self.fail(self._cause or f"{self.stage} stopped with code {status}. {self._last_line}".strip())
-            elif self._steps:
-                self._start(self._steps.pop(0))
+            elif self._number + 1 < len(self._steps):
+                self._start_next()
             else:
                 self.state, self.fraction = "done", 1.0
 
@@ -104,10 +105,13 @@ class Job:
             self._close_lifeline()
             self.state = "failed"
 
-    def _start(self, step: Step) -> None:
-        self._step, self._started, self._cause, self._last_line = step, time.monotonic(), "", ""
-        self._base = 1 - (step.share + sum(later.share for later in self._steps)) / self._total
-        self.stage, self.fraction = step.stage, self._base
+    def _start_next(self) -> None:
+        self._number += 1
+        self._step = step = self._steps[self._number]
+        self._started = time.monotonic()
+        self._cause = self._last_line = ""
+        self.stage = step.stage
+        self.fraction = self._base = overall_fraction(self._shares, self._number, 0)
         command = list(map(str, step.command))
         try:
             with self.log.open("ab") as log:
@@ -163,10 +167,10 @@ class Job:
             self._cause = event.text
 
     def _advance(self, step_fraction: float) -> None:
-        gained = step_fraction * self._step.share / self._total
-        self.fraction = self._base + gained
+        self.fraction = overall_fraction(self._shares, self._number, step_fraction)
+        gained = self.fraction - self._base
         now = time.monotonic()
         if step_fraction == 0:  # start-up says nothing about the pace
             self._started = now
-        elif step_fraction > SETTLED_FRACTION:
+        elif step_fraction > SETTLED_FRACTION and gained:
             self._finish_at = now + (now - self._started) * (1 - self.fraction) / gained

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from analytic import Scene
 from hypothesis import HealthCheck, settings
-from panoless.trainer.capture.loading import load_capture
+from panoless.formats.poses import read_poses
+from panoless.trainer.capture import loading
 from PIL import Image
 
 SIZE, FOCAL = 64, 32 / np.tan(0.3)
@@ -18,6 +19,10 @@ reusing_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fix
 @pytest.fixture(scope="session")
 def clean(tmp_path_factory):
     return Scene(views=8, size=SIZE).write(tmp_path_factory.mktemp("clean"))
+
+
+def load_capture(path, colour_space=None, **reading):
+    return loading.load_capture(read_poses(path, **reading), colour_space)
 
 
 def changed(clean, folder, *changes):

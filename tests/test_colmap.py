@@ -7,13 +7,12 @@ import struct
 import captures
 import numpy as np
 import pytest
-from captures import FOCAL, assert_alike, changed, reusing_folder
+from captures import FOCAL, assert_alike, changed, load_capture, reusing_folder
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from panoless.formats import extras
 from panoless.formats.errors import PanoLessError
 from panoless.formats.poses import find_poses, read_poses, upright
-from panoless.trainer.capture.loading import load_capture
 from PIL import ExifTags, Image
 from scipy.spatial.transform import Rotation
 

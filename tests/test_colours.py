@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 import tifffile
 from analytic import srgb, write_exr
-from captures import assert_alike, changed, decoded, write_sixteen_bits
+from captures import assert_alike, changed, decoded, load_capture, write_sixteen_bits
 from panoless.formats.errors import PanoLessError
 from panoless.formats.photos import read_photo
 from panoless.formats.spaces import to_linear
-from panoless.trainer.capture.loading import load_capture
 from PIL import ExifTags, Image, ImageCms
 
 clean = captures.clean

@@ -181,10 +181,10 @@ def test_a_work_folder_is_not_the_users_and_holds_no_listed_photo(clean, photos,
 def test_edits_to_the_prepared_pose_file_stand(tmp_path):
     with claimed(tmp_path, ignore) as work:
         work.conclude("transforms.json", "first")
-        path = work.conclude("transforms.json", "second")
-        assert path.read_text() == "second"
+        path = tmp_path / "transforms.json"
+        assert not work.conclude("transforms.json", "second") and path.read_text() == "second"
         path.write_text("edited")
-        assert work.conclude("transforms.json", "second").read_text() == "edited"
+        assert work.conclude("transforms.json", "second") and path.read_text() == "edited"
         with refused(tmp_path, "was changed after"):
             work.conclude("transforms.json", "third")
 

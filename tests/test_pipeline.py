@@ -1,6 +1,7 @@
 """The way from any source to the trainer."""
 
 import shutil
+from unittest.mock import Mock
 
 import captures
 import pytest
@@ -8,7 +9,7 @@ from analytic import Scene
 from panoless import pipeline
 from panoless.footage import preparation
 from panoless.footage.ball import sightings
-from panoless.formats import extras
+from panoless.formats import extras, poses
 from panoless.formats.errors import PanoLessError
 from panoless.trainer import reconstruction
 from panoless.trainer.settings import Settings
@@ -23,11 +24,20 @@ def clip(tmp_path):
 
 
 def test_a_capture_with_masks_goes_straight_to_the_trainer(clean, tmp_path, monkeypatch):
-    monkeypatch.setattr(reconstruction, "reconstruct", lambda *arguments: arguments)
+    monkeypatch.setattr(reconstruction, "reconstruct_listed", lambda *arguments: arguments)
     events, settings = [], Settings(up="+Y", colour_space="sRGB")
     given = pipeline.reconstruct(clean, tmp_path / "out", settings, events.append, box=(0, 0, 1, 1))
-    assert given[:3] == (clean, tmp_path / "out", settings) and not any(tmp_path.iterdir())
+    assert (given[0], *given[2:4]) == (clean, tmp_path / "out", settings) and not any(tmp_path.iterdir())
     assert [event.text for event in events] == ["The box is not used, since the frames have masks."]
+
+
+def test_a_pose_file_is_read_once_even_to_check_an_earlier_result_and_a_preview(clean, tmp_path, monkeypatch):
+    monkeypatch.setattr(poses, "read_transforms", reading := Mock(wraps=poses.read_transforms))
+    monkeypatch.setattr(reconstruction, "_run", lambda route, capture, *_: capture)
+    (tmp_path / "out").mkdir()
+    (tmp_path / "map.png").touch()
+    assert len(pipeline.reconstruct(clean, tmp_path / "out", preview=tmp_path / "map.png").frames) == 8
+    assert reading.call_count == 1
 
 
 def test_mistakes_are_found_before_anything_is_written(clip, tmp_path):
@@ -63,9 +73,9 @@ def test_the_work_folder_is_held_until_the_trainer_ends(clip, tmp_path, monkeypa
     with pytest.raises(PanoLessError, match=r"clip\.mp4 is truncated"):  # which must let go of it too
         start()
     monkeypatch.setattr(sightings, "find_sightings", lambda *_: None)
-    monkeypatch.setattr(preparation, "make_capture", lambda footage, colour_space, work, device: work.folder)
-    monkeypatch.setattr(reconstruction, "reconstruct", lambda *arguments: start())
+    monkeypatch.setattr(preparation, "make_capture", lambda footage, space, work, device: [Mock(source=work.folder)])
+    monkeypatch.setattr(reconstruction, "reconstruct_listed", lambda *arguments: start())
     with pytest.raises(PanoLessError, match=r"Another run is using .*out\.capture"):
         start()
-    monkeypatch.setattr(reconstruction, "reconstruct", lambda capture, *_: capture)
+    monkeypatch.setattr(reconstruction, "reconstruct_listed", lambda capture, *_: capture)
     assert start() == tmp_path / "out.capture"

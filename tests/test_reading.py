@@ -11,14 +11,13 @@ import OpenEXR
 import pytest
 import tifffile
 from analytic import srgb, write_exr
-from captures import FOCAL, assert_alike, changed, decoded, reusing_folder, write_sixteen_bits
+from captures import FOCAL, assert_alike, changed, decoded, load_capture, reusing_folder, write_sixteen_bits
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from panoless.formats.camera import Camera
 from panoless.formats.errors import PanoLessError
 from panoless.formats.photos import read_photo
 from panoless.formats.transforms import read_transforms, write_transforms
-from panoless.trainer.capture.loading import load_capture
 from panoless.trainer.capture.placement import place
 from PIL import ExifTags, Image, ImageCms
 from scipy.spatial.transform import Rotation

@@ -2,8 +2,9 @@
 
 import importlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,7 +17,9 @@ from ..formats.events import Listener, ignore
 from ..formats.extras import importing
 from ..formats.folders import check_replaceable, filling
 from ..formats.inputs import capture_files
+from ..formats.poses import read_poses
 from ..formats.previews import check_preview
+from ..formats.transforms import ListedFrame
 from ..parallel import together
 from .capture.loading import KEPT_PIXELS, BallCapture, Capture, load_capture
 from .capture.placement import Placement, place
@@ -31,7 +34,7 @@ if TYPE_CHECKING:
 SHARES = {"read": 1.0, "start": 2, "align": 10, "splat": 5, "fuse": 7, "write": 1.5}  # usual parts of the time
 PAPER_SHARES = {"read": 1.0, "splat": 500, "write": 1}
 BALL_SHARES = {"align": 1.0, "fuse": 2, "write": 2}
-SHORT_READ = 0.3  # seconds
+SHORT_READ = 0.3  # seconds; a read that fails sooner does not wait for torch
 
 
 def reconstruct(
@@ -44,28 +47,32 @@ def reconstruct(
     """Recover the surroundings from a capture's folder or pose file, and write the result folder `output`.
 
     `listener` hears of progress, and `preview` names a PNG that is kept up to date with the map."""
-    settings, capture = settings or Settings(), Path(capture)
-    output = check_replaceable(output, "result", capture_files(capture))
-    preview = check_preview(preview, output, capture_files(capture)) if preview else None
-    paper = settings.preset == "paper"
-    progress = Progress(PAPER_SHARES if paper else SHARES, listener, preview)
+    settings = settings or Settings()
+    listed = read_poses(Path(capture), settings.up or USUAL, listener)
+    return reconstruct_listed(Path(capture), listed, output, settings, listener, preview)
+
+
+def reconstruct_listed(
+    source: Path, listed: list[ListedFrame], output: Path, settings: Settings, listener: Listener, preview: Path | None
+) -> Result:
+    """The same, for a caller who already has the frames that `source` lists."""
+    output = check_replaceable(output, "result", capture_files(source, listed))
+    preview = check_preview(preview, output, capture_files(source, listed)) if preview else None
+    is_paper = settings.preset == "paper"
+    progress = Progress(PAPER_SHARES if is_paper else SHARES, listener, preview)
     with importing():
         with progress.stage("read"), _torch_loading():
-            pixels = np.inf if paper else KEPT_PIXELS
-            loaded = load_capture(capture, settings.colour_space, settings.up or USUAL, listener, pixels)
-            placement, frames = place(loaded.frames, capture)
-            _mention_skipped(loaded, progress)
+            capture = load_capture(listed, settings.colour_space, np.inf if is_paper else KEPT_PIXELS)
+            placement, frames = place(capture.frames, source)
+            _mention_skipped(capture, progress)
         from .paper.checkpoint import Checkpoint
         from .routes import stages
-    with _computing(settings, progress) as device:
-        if paper:
-            checkpoint = Checkpoint(output, frames, settings, progress.warn)
-            outcome = stages.published(frames, settings, device, progress, checkpoint)
-        else:
-            outcome = stages.ours(frames, settings, device, progress)
-        result = _written(output, outcome, loaded, placement, settings, device, progress)
-        if paper:
-            checkpoint.remove()
+    if not is_paper:
+        return _run(partial(stages.ours, frames), capture, placement, output, settings, progress)
+    checkpoint = Checkpoint(output, frames, settings, progress.warn)
+    route = partial(stages.published, frames, checkpoint=checkpoint)
+    result = _run(route, capture, placement, output, settings, progress)
+    checkpoint.remove()
     return result
 
 
@@ -78,45 +85,37 @@ def reconstruct_ball(
         progress.warn(warning)
     with importing():
         from .routes.ball import fuse_ball
-    with _computing(settings, progress) as device:
-        outcome = fuse_ball(capture, settings, device, progress)
-        return _written(output, outcome, capture, Placement(np.zeros(3), 1.0), settings, device, progress)
+    return _run(partial(fuse_ball, capture), capture, Placement(np.zeros(3), 1.0), output, settings, progress)
 
 
-@contextmanager
-def _computing(settings: Settings, progress: Progress) -> Iterator[str]:
-    """Gives the rasteriser's device."""
+def _run(
+    route: Callable[[Settings, str, Progress], Outcome],
+    capture: Capture | BallCapture,
+    placement: Placement,
+    output: Path,
+    settings: Settings,
+    progress: Progress,
+) -> Result:
+    """Run a route's stages on the chosen device, and write what they find."""
+    from .output.assembly import assemble
+    from .output.report import report_page
+    from .output.result import write_result
     from .raster.device import choose_device
 
     device = choose_device(settings.device, progress.note)
     compiling = on_first_compile(lambda: progress.note("Compiling kernels as they are needed. This happens once."))
-    with compiling, threadpool_limits(1, "blas"):  # our own threads call BLAS, and its threads crawl on a busy machine
-        yield device
-
-
-def _written(
-    output: Path,
-    outcome: Outcome,
-    capture: Capture | BallCapture,
-    placement: Placement,
-    settings: Settings,
-    device: str,
-    progress: Progress,
-) -> Result:
-    from .output.assembly import assemble
-    from .output.report import report_page
-    from .output.result import write_result
-
-    with progress.stage("write"), filling(output, "result") as folder:
-        result = assemble(outcome, capture, placement, settings, device, progress)
-        _, page = together(lambda: write_result(folder, result), lambda: report_page(result, outcome))
-        (folder / names.REPORT_PAGE).write_text(page, encoding="utf-8")
+    with compiling, threadpool_limits(1, "blas"):  # our threads call BLAS, whose own would oversubscribe the cores
+        outcome = route(settings, device, progress)
+        with progress.stage("write"), filling(output, "result") as folder:
+            result = assemble(outcome, capture, placement, settings, device, progress)
+            _, page = together(lambda: write_result(folder, result), lambda: report_page(result, outcome))
+            (folder / names.REPORT_PAGE).write_text(page, encoding="utf-8")
     return result
 
 
 @contextmanager
 def _torch_loading() -> Iterator[None]:
-    """Torch takes a second of one core to load. A long read overlaps that, and a short one that fails is spared it.
+    """Import torch, which takes a second, in the background once the block has run for `SHORT_READ`.
 
     The block must not call SciPy, which looks into a half-imported torch to tell the type of an array."""
     timer = threading.Timer(SHORT_READ, importlib.import_module, ["torch"])

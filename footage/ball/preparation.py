@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...formats.events import Event, Listener
+from ...formats.events import Event, Listener, overall_fraction
 from ...parallel import each
 from ...trainer.capture.loading import BallCapture
 from ..sources import Footage
@@ -23,9 +23,11 @@ from .sightings import Sighting
 from .upright import stand_upright, straightened
 from .views import BallView, ball_camera
 
+SHARES = {"frames": 2, "merge": 2, "poses": 1}  # usual parts of the time
+
 
 def make_ball_capture(sightings: list[Sighting], footage: Footage, work: Work, listener: Listener) -> BallCapture:
-    listener(Event("progress", "merge", 0.4))
+    listener(Event("progress", "merge", overall_fraction(SHARES, "merge", 0)))
     brackets = [cut_bracket(found.position, found.still, found.outline) for found in sightings]
     response = solve_response(brackets)
     sharpening = measure_sharpening(brackets, response)
@@ -34,7 +36,7 @@ def make_ball_capture(sightings: list[Sighting], footage: Footage, work: Work, l
         response = solve_response(brackets)
     views = [_merged_view(bracket, response) for bracket in brackets]
 
-    listener(Event("progress", "poses", 0.8))
+    listener(Event("progress", "poses", overall_fraction(SHARES, "poses", 0)))
     lenses = [solve_lens(view) for view in views]
     views, nearness = (
         [view.with_focal(lens.focal) for view, lens in zip(views, lenses, strict=True)],

@@ -11,13 +11,13 @@ from contextlib import ExitStack
 
 import numpy as np
 import pytest
+from captures import load_capture
 from distributed import Client, LocalCluster
 from panoless.evaluation.benchmark import runner, sweep
 from panoless.evaluation.benchmark.plan import Plan, Run
 from panoless.evaluation.benchmark.runs import write_jittered
 from panoless.evaluation.benchmark.summary import Outcomes, summarise
 from panoless.formats.errors import PanoLessError
-from panoless.trainer.capture.loading import load_capture
 from PIL import Image
 from scipy.spatial.transform import Rotation
 

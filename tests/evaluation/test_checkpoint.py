@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 import pytest
+from captures import load_capture
 from panoless.formats.errors import PanoLessError
-from panoless.trainer.capture.loading import load_capture
 from panoless.trainer.capture.placement import place
 from panoless.trainer.paper import checkpoint, objective
 from panoless.trainer.paper.checkpoint import Checkpoint

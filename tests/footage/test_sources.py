@@ -6,7 +6,7 @@ import pytest
 from analytic import Scene
 from captures import decoded
 from panoless.footage import frames, sources
-from panoless.footage.sources import find_footage
+from panoless.footage.sources import find_footage, has_masks, read_listing
 from panoless.footage.steps import Job
 from panoless.formats.errors import PanoLessError
 from panoless.formats.events import ignore
@@ -44,9 +44,12 @@ def test_the_photos_own_masks_are_used_unless_there_is_a_box(tmp_path):
 
 def test_posed_frames_are_footage_only_while_they_lack_masks(tmp_path):
     scene = Scene(views=6, size=16, backdrop="world")
-    assert find_footage(scene.write(tmp_path)) is None
+    assert has_masks(read_listing(scene.write(tmp_path)))
     (tmp_path / "masks").rename(tmp_path / "elsewhere")
-    np.testing.assert_allclose([entry.to_world for entry in find_footage(tmp_path).poses], scene.poses(), atol=1e-9)
+    listed = read_listing(tmp_path)
+    assert not has_masks(listed)
+    poses = find_footage(tmp_path, listed=listed).poses
+    np.testing.assert_allclose([entry.to_world for entry in poses], scene.poses(), atol=1e-9)
 
 
 def test_too_many_photos_are_thinned_evenly_and_keep_every_bracket(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """A walk past a mirror ellipsoid in a room, against its true cameras, outline and surroundings."""
 
+import json
 import shutil
 from dataclasses import replace
 from functools import cache
@@ -45,8 +46,8 @@ def write_photos(folder, pictures, coverages=()):
 
 
 def prepared(source, output, listener=ignore):
-    """The pose file that the trainer would be given."""
-    with mock.patch("panoless.trainer.reconstruction.reconstruct", lambda capture, *_: capture):
+    """The frames that the trainer would be given."""
+    with mock.patch("panoless.trainer.reconstruction.reconstruct_listed", lambda source, listed, *_: listed):
         return pipeline.reconstruct(source, output, listener=listener)
 
 
@@ -85,7 +86,17 @@ def test_a_phones_clip_gives_the_true_masks_and_cameras_and_a_map_that_lines_up(
     assert seen.mean() > 0.7 and np.corrcoef(found, true)[0, 1] > 0.97
 
     written = {path: path.stat().st_mtime_ns for path in work.glob("*/*")}
-    assert prepared(clip, tmp_path / "out") == work / "transforms.json"
+    resumed, listed = prepared(clip, tmp_path / "out"), read_transforms(work / "transforms.json")
+    for one, other in zip(resumed, listed, strict=True):
+        assert (one.source, one.file_path, one.mask_path) == (other.source, other.file_path, other.mask_path)
+        assert one.lens.items() <= other.lens.items() and one.to_world == pytest.approx(other.to_world, abs=1e-12)
+
+    edited = json.loads((work / "transforms.json").read_text())
+    del edited["frames"][3]
+    (work / "transforms.json").write_text(json.dumps(edited))
+    assert [frame.file_path for frame in prepared(clip, tmp_path / "out")] == [
+        frame["file_path"] for frame in edited["frames"]
+    ]
     assert written == {path: path.stat().st_mtime_ns for path in work.glob("*/*")}
 
 
@@ -100,7 +111,7 @@ def test_masked_photos_are_placed_in_any_order_and_strays_left_out(tmp_path):
     pictures, coverages = (one[:, :, 16:-16] for one in filmed())
     order, events = np.random.default_rng(0).permutation(WALK.views), []
     write_photos(tmp_path / "in", [*pictures[order], np.full_like(pictures[0], 90)], coverages[[*order, 0]])
-    frames = read_transforms(prepared(tmp_path / "in", tmp_path / "out", events.append))
+    frames = prepared(tmp_path / "in", tmp_path / "out", events.append)
     turn_to([frames[index].camera() for index in np.argsort(order)])
     assert (frames[0].camera().width, frames[0].camera().height) == (256, 288) and not frames[0].distortion.any()
     assert ["'photo 10.png'" in event.text for event in events if event.kind == "warning"] == [True]
@@ -111,7 +122,7 @@ def test_a_short_walk_past_one_flat_wall_is_not_taken_for_a_turn(tmp_path):
     pictures, coverages = filmed(short)
     noise = np.random.default_rng(0).normal(0, 3, coverages.shape)[..., None]  # without it, any first guess will do
     write_photos(tmp_path / "in", np.uint8((pictures + noise).clip(0, 255)), coverages)
-    frames = read_transforms(prepared(tmp_path / "in", tmp_path / "out"))
+    frames = prepared(tmp_path / "in", tmp_path / "out")
     turn_to([frame.camera() for frame in frames], short)
 
 

@@ -9,20 +9,17 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ...formats.axes import USUAL
 from ...formats.camera import Camera
 from ...formats.errors import PanoLessError
-from ...formats.events import Listener, ignore
 from ...formats.lens import check_calibration, distortion_map
 from ...formats.paths import find_mask
 from ...formats.photos import Photo, read_mask, read_photo
-from ...formats.poses import MIN_VIEWS, find_images, read_poses
+from ...formats.poses import MIN_VIEWS, find_images
 from ...formats.transforms import ListedFrame
 from ...parallel import each
 from .frame import Backdrop, Frame, decoded, respaced
 from .overlay import show_masks, tiles_of
 
-CALIBRATED_KEY = "fixed_focal_length"  # in a pose file
 MIN_OBJECT_PIXELS = 64  # a smaller mask counts as empty
 BORDER = 8  # pixels kept around the mask
 KEPT_PIXELS = 26_000_000  # on the object, in all frames together; more would take memory and hardly sharpen the map
@@ -55,16 +52,10 @@ class BallCapture:
     findings: dict[str, Any]  # the report's `ball`
 
 
-def load_capture(
-    path: Path,
-    colour_space: str | None = None,
-    up: str = USUAL,
-    listener: Listener = ignore,
-    pixels: float = KEPT_PIXELS,
-) -> Capture:
-    """A frame with more than its share of the object's `pixels` is thinned as it is read."""
-    listed = read_poses(path, up, listener)
-    source, files = listed[0].source, list(zip(listed, find_images(listed), strict=True))
+def load_capture(listed: list[ListedFrame], colour_space: str | None = None, pixels: float = KEPT_PIXELS) -> Capture:
+    """`listed` is from `read_poses`. A frame with more than its share of the object's `pixels` is thinned."""
+    source = listed[0].source
+    files = list(zip(listed, find_images(listed), strict=True))
     present = [(entry, file) for entry, file in files if file]
     missing = [entry.file_path for entry, file in files if not file]
     share = max(pixels / len(present), LEAST_KEPT_PIXELS)
@@ -113,9 +104,8 @@ def _load_frame(
     frame = cut_out(entry.file_path, camera, colour, (255 * mask + 0.5).astype(np.uint8), pixels)
     if not frame:
         return None
-    is_calibrated = entry.lens.get(CALIBRATED_KEY) is True
     clip_level = min(photo.clip_level, entry.clip_level)
-    return replace(frame, clip_level=clip_level, backdrop=backdrop, is_calibrated=is_calibrated), photo.exposure
+    return replace(frame, clip_level=clip_level, backdrop=backdrop, is_calibrated=entry.is_calibrated), photo.exposure
 
 
 def cut_out(name: str, camera: Camera, colour: np.ndarray, mask: np.ndarray, pixels: float) -> Frame | None:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...formats.errors import PanoLessError
+from ...formats.folders import replacing
 from ..capture.frame import Frame
 from ..settings import Settings
 from .recipe import Recipe
@@ -67,14 +68,11 @@ class Checkpoint:
         }
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with self._scratch.open("wb") as file:
+            with replacing(self.path, self._scratch) as scratch, scratch.open("wb") as file:
                 np.savez(file, **arrays)
                 file.flush()
                 os.fsync(file.fileno())
-            self._scratch.replace(self.path)
         except OSError as error:
-            if self._scratch.is_file():
-                self._scratch.unlink()
             if not self._has_failed:
                 self._warn(f"Cannot write {self.path.name}, so this run may not resume: {error.strerror or error}.")
             self._has_failed = True
