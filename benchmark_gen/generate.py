@@ -53,7 +53,8 @@ def generate(recipe: Recipe, output: Path, listener: Listener = ignore, device: 
             show_surroundings(reflector)
             _render_true_maps(recipe, geometry.ball.centre, folder)
         show_reflector(reflector)
-        seen = _render_views(recipe, views, TrueVisibility(geometry.blocked), folder, listener)
+        visibility = TrueVisibility(geometry.blocked, recipe.map_height)
+        seen = _render_views(recipe, views, visibility, folder, listener)
         export.write_image(folder / dataset.TRUE_VISIBILITY, np.dstack([seen] * 3))
         _write_poses(recipe, views, folder)
         record |= {"device": device, "coverage": share_of_sphere(seen)}
@@ -109,7 +110,7 @@ def _render_views(
             pending.append(writer.submit(finish, stem, camera, render))
         pending.pop().result()
     listener(Event("progress", "Rendering views", 1.0))
-    return visibility.image(recipe.map_height)
+    return visibility.image()
 
 
 def _write_poses(recipe: Recipe, views: dict[str, list[Camera]], folder: Path) -> None:

@@ -1,49 +1,39 @@
-"""Which directions a capture shows: exactly from rendered views, or estimated from the surface beforehand."""
+"""Which directions a capture shows: exactly from rendered views, or estimated from the surface beforehand.
+
+A pixel measures the mean light over its footprint: the patch of directions that the reflector maps its square to.
+A direction is seen if it lies in a footprint that is small enough to resolve it.
+"""
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
 from ..formats.camera import Camera
 from ..formats.sphere import equirect_directions, equirect_position, solid_angles, unit
 
-CELL_ROWS = (256, 128, 64)  # cells of 0.7, 1.4 and 2.8 degrees; a pixel blurred over more than the last shows nothing
+RESOLUTION = np.pi / 64  # radians, 2.8 degrees: a footprint with a longer side is too blurred to count
 WHOLE_PIXEL = 0.999  # alpha; an outline pixel mixes grazing reflections with the background
-COVERED = 0.5  # of a cell, by the pixels of all views together; a sliver along a bevel does not show the whole cell
-BLOCKING_GRID = 48  # rays across the reflector that test for a second hit; Python casts them one by one
+MOST_ROWS = 512  # of the grid of directions; maps are scored at this height by default, and a taller mask is enlarged
+BATCH = 1 << 15  # footprints that are rasterised at a time, which bounds the memory
+OCCLUSION_GRID = 48  # rays across the reflector that test for a second hit; Python casts them one by one
+CORNERS = ((0, 0), (0, 1), (1, 1), (1, 0))  # of a pixel, as steps down and right, in order around it
+
 ESTIMATE_ROWS = 32  # cells of 5.6 degrees, which a few thousand surface points fill
 ESTIMATE_VIEWS = 40  # more add little but time
-GRAZING_COSINE = 0.3  # nearer the outline than this, a pixel of a typical capture is blurred over the largest cell
+GRAZING_COSINE = 0.3  # nearer the outline than this, a typical capture's footprints are longer than RESOLUTION
 
 Blocked = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # (n, 3) points, normals, rays to (n,) booleans
 
 
-class SeenCells:
-    """A set of directions, as cells of nearly equal size and shape: rows have fewer cells toward the poles."""
-
-    def __init__(self, rows: int) -> None:
-        self.rows = rows
-        self._covered = np.zeros((rows, 2 * rows))  # steradians
-        self._shares = np.ceil(2 * rows * np.sin((np.arange(rows) + 0.5) * np.pi / rows)) / (2 * rows)
-
-    def add(self, directions: np.ndarray, steradians: np.ndarray | float = 4 * np.pi) -> None:
-        np.add.at(self._covered, self._index(directions), steradians)
-
-    def image(self, height: int) -> np.ndarray:
-        return self._covered[self._index(equirect_directions(height))] >= COVERED * (np.pi / self.rows) ** 2
-
-    def _index(self, directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        row, column = equirect_position(directions, self.rows)
-        row = row.astype(int).clip(0, self.rows - 1)
-        return row, (column % (2 * self.rows) * self._shares[row]).astype(int)
-
-
 class TrueVisibility:
-    """The directions that pixels reflect sharply, in one bounce. Each adds to the smallest cell that is wider."""
+    """The union of the footprints of the pixels that reflect sharply and in one bounce."""
 
-    def __init__(self, blocked: Blocked) -> None:
+    def __init__(self, blocked: Blocked, height: int) -> None:
         self._blocked = blocked
-        self._levels = [SeenCells(rows) for rows in CELL_ROWS]
+        self._height = height
+        self._directions = equirect_directions(min(height, MOST_ROWS))
+        self._seen = np.zeros(self._directions.shape[:2], bool)
 
     def add_view(self, camera: Camera, alpha: np.ndarray, normal: np.ndarray, depth: np.ndarray) -> None:
         whole = alpha > WHOLE_PIXEL
@@ -53,39 +43,120 @@ class TrueVisibility:
         whole, normal, depth = (image[top:bottom, left:right] for image in (whole, normal, depth))
         rays = camera.cropped(left, top, right - left, bottom - top).rays().astype(np.float32)
         reflected = _reflect(rays, normal)
+        down, is_short = _footprint_sides(reflected, whole, axis=0)
+        across, is_narrow = _footprint_sides(reflected, whole, axis=1)
+        usable = is_short & is_narrow & ~self._occluded(camera, rays, normal, depth, whole)
+        corners = _shared_corners(reflected, down, across, usable)
 
-        step = -(-max(whole.shape) // BLOCKING_GRID)
-        blocked = np.zeros(whole[::step, ::step].shape, bool)
-        probes = tuple(step * index for index in np.nonzero(whole[::step, ::step]))
-        points = camera.position + rays[probes] * (depth[probes] / (rays[probes] @ camera.axes[:, 2]))[:, None]
-        blocked[whole[::step, ::step]] = self._blocked(points, normal[probes], reflected[probes])
+        rows, columns = np.nonzero(usable)
+        footprints = np.stack([corners[rows + lower, columns + later] for lower, later in CORNERS])
+        self._mark(footprints)
+
+    def image(self) -> np.ndarray:
+        """Equirectangular: 1 where the direction through a texel's centre is seen, and 0 elsewhere."""
+        nearest = ((np.arange(2 * self._height) + 0.5) * len(self._seen) / self._height).astype(int)
+        return self._seen[np.ix_(nearest[: self._height], nearest)].astype(np.float32)
+
+    def _occluded(
+        self, camera: Camera, rays: np.ndarray, normal: np.ndarray, depth: np.ndarray, whole: np.ndarray
+    ) -> np.ndarray:
+        """Whether each pixel's reflection hits the reflector again, going by the nearest pixel of a coarse grid."""
+        step = -(-max(whole.shape) // OCCLUSION_GRID)
+        on_grid = whole[::step, ::step]
+        rays, normal, depth = (image[::step, ::step][on_grid] for image in (rays, normal, depth))
+        points = camera.position + rays * (depth / (rays @ camera.axes[:, 2]))[:, None]
+        blocked = np.zeros(on_grid.shape, bool)
+        blocked[on_grid] = self._blocked(points, normal, _reflect(rays, normal))
         nearest = (np.minimum((np.arange(n) + step // 2) // step, (n - 1) // step) for n in whole.shape)
-        usable = whole & ~blocked[np.ix_(*nearest)]
+        return blocked[np.ix_(*nearest)]
 
-        inner = usable[1:-1, 1:-1] & whole[:-2, 1:-1] & whole[2:, 1:-1] & whole[1:-1, :-2] & whole[1:-1, 2:]
-        rows, columns = np.add(np.nonzero(inner), 1)
-        here = reflected[rows, columns]
-        gaps = [reflected[rows + down, columns + right] - here for down, right in ((1, 0), (0, 1), (-1, 0), (0, -1))]
-        spread = np.sqrt(np.max([np.einsum("ij,ij->i", gap, gap) for gap in gaps], 0))
-        areas = np.minimum(*(np.linalg.norm(np.cross(*pair), axis=1) for pair in (gaps[:2], gaps[2:])))
-        usable = np.ones(len(here), bool)
-        for level in self._levels:
-            sharp = usable & (spread < np.pi / level.rows)
-            level.add(here[sharp], areas[sharp])
-            usable &= ~sharp
+    def _mark(self, footprints: np.ndarray) -> None:
+        """Mark the texels whose centres lie in quadrilaterals, which are given by their corners as (4, n, 3)."""
+        width = self._seen.shape[1]
+        top, bottom, left, right = _bounding_boxes(footprints, len(self._seen))
+        # A summed-area table finds the few boxes that still hold an unseen texel. It is twice as wide, for the seam.
+        unseen = np.pad(np.tile(~self._seen, 2), (1, 0)).cumsum(1, np.int32).cumsum(0, np.int32)
+        useful = np.flatnonzero(unseen[bottom, right] - unseen[top, right] - unseen[bottom, left] + unseen[top, left])
+        for batch in np.split(useful, range(BATCH, len(useful), BATCH)):
+            counts = (bottom - top)[batch] * (right - left)[batch]
+            owner = batch.repeat(counts)
+            place = np.arange(len(owner)) - (counts.cumsum() - counts).repeat(counts)
+            rows, columns = np.divmod(place, (right - left)[owner])
+            texels = (top[owner] + rows) * width + (left[owner] + columns) % width
+            is_new = ~self._seen.ravel()[texels]
+            texels = texels[is_new]
+            inside = _contain(footprints[:, owner[is_new]], self._directions.reshape(-1, 3)[texels])
+            self._seen.ravel()[texels[inside]] = True
 
-    def image(self, height: int) -> np.ndarray:
-        return np.any([level.image(height) for level in self._levels], 0).astype(np.float32)
+
+def _footprint_sides(reflected: np.ndarray, whole: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:
+    """How far the reflected ray turns across each pixel along an image axis, and whether that is within RESOLUTION.
+
+    It is the mean difference from the one or two neighbours that are wholly on the reflector."""
+    reflected, whole = reflected.swapaxes(0, axis), whole.swapaxes(0, axis)
+    is_pair = np.pad(whole[:-1] & whole[1:], ((1, 1), (0, 0)))
+    steps = np.diff(reflected, axis=0, prepend=reflected[:1], append=reflected[-1:]) * is_pair[..., None]
+    lengths = np.sqrt(_dot(steps, steps))
+    neighbours = is_pair[:-1].astype(np.float32) + is_pair[1:]
+    sides = (steps[:-1] + steps[1:]) / neighbours.clip(1)[..., None]
+    is_sharp = lengths[:-1] + lengths[1:] < RESOLUTION * neighbours
+    return sides.swapaxes(0, axis), is_sharp.swapaxes(0, axis)
+
+
+def _shared_corners(reflected: np.ndarray, down: np.ndarray, across: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """The reflected ray at each pixel corner. Neighbours share their mean estimate, so footprints leave no gaps."""
+    height, width = usable.shape
+    sums = np.zeros((height + 1, width + 1, 3), np.float32)
+    for lower, later in CORNERS:
+        estimate = reflected + (lower - 0.5) * down + (later - 0.5) * across
+        sums[lower : lower + height, later : later + width] += estimate * usable[..., None]
+    return unit(sums)
+
+
+def _bounding_boxes(footprints: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The top, bottom, left and right of the texels around each footprint. The right may lie beyond the seam."""
+    x, y, z = np.moveaxis(footprints, -1, 0)
+    # An edge bulges toward the nearer pole, by at most one over the cosine of the footprint's size.
+    diagonals = footprints[:2] - footprints[2:]
+    bulge = 1 / np.cos(np.sqrt(_dot(diagonals, diagonals).max(0), dtype=float))
+    highest = np.maximum(z.max(0), z.max(0) * bulge)
+    lowest = np.minimum(z.min(0), z.min(0) * bulge)
+    top, bottom = np.rint(np.arccos(np.clip([highest, lowest], -1, 1)) * height / np.pi).astype(int)
+
+    columns = (1 - np.arctan2(y, x) / np.pi) * height
+    columns -= 2 * height * np.rint((columns - columns[0]) / (2 * height))  # to the first corner's side of the seam
+    left, right = np.rint([columns.min(0), columns.max(0)]).astype(int)
+    widths = np.where((highest >= 1) | (lowest <= -1), 2 * height, right - left)
+    left %= 2 * height
+    return top, bottom, left, left + widths
+
+
+def _contain(quadrilaterals: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """Whether each of (4, n, 3) quadrilaterals holds its direction. Taken as two triangles, it need not be convex."""
+    first, second, third, fourth = quadrilaterals - directions
+    inside = np.zeros(len(directions), bool)
+    for triangle in ((first, second, third, first), (first, third, fourth, first)):
+        turns = np.array([_dot(np.cross(start, end), directions) for start, end in pairwise(triangle)])
+        inside |= (turns >= 0).all(0) | (turns <= 0).all(0)
+    return inside
 
 
 def estimate_coverage(points: np.ndarray, normals: np.ndarray, cameras: list[Camera]) -> float:
     """The share of the sphere that points on a mirror reflect into the cameras, were nothing in the way."""
-    seen = SeenCells(ESTIMATE_ROWS)
+    reached = np.zeros((ESTIMATE_ROWS, 2 * ESTIMATE_ROWS), bool)
     for index in np.unique(np.linspace(0, len(cameras) - 1, ESTIMATE_VIEWS).round().astype(int)):
         rays = unit(points - cameras[index].position)
-        facing = np.einsum("ij,ij->i", rays, normals) < -GRAZING_COSINE
-        seen.add(_reflect(rays[facing], normals[facing]))
-    return share_of_sphere(seen.image(2 * ESTIMATE_ROWS))
+        facing = _dot(rays, normals) < -GRAZING_COSINE
+        reached[_cells(_reflect(rays[facing], normals[facing]))] = True
+    return share_of_sphere(reached[_cells(equirect_directions(2 * ESTIMATE_ROWS))])
+
+
+def _cells(directions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each direction's row and column among cells of nearly equal area: rows have fewer cells toward the poles."""
+    row, column = equirect_position(directions, ESTIMATE_ROWS)
+    row = row.astype(int).clip(0, ESTIMATE_ROWS - 1)
+    cells_in_row = np.ceil(2 * ESTIMATE_ROWS * np.sin((row + 0.5) * np.pi / ESTIMATE_ROWS))
+    return row, (column / (2 * ESTIMATE_ROWS) % 1 * cells_in_row).astype(int)
 
 
 def share_of_sphere(mask: np.ndarray) -> float:
@@ -93,4 +164,8 @@ def share_of_sphere(mask: np.ndarray) -> float:
 
 
 def _reflect(rays: np.ndarray, normals: np.ndarray) -> np.ndarray:
-    return rays - 2 * np.einsum("...i,...i->...", rays, normals)[..., None] * normals
+    return rays - 2 * _dot(rays, normals)[..., None] * normals
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("...i,...i->...", first, second)

@@ -11,7 +11,7 @@ from pathlib import Path
 from panoless.evaluation.evaluate import evaluate
 
 WORK = Path("out/bench")  # rendered captures stay here for the next run
-# A child's peak memory starts at its parent's, so a small process stands between.
+# A child's peak memory counts its parent's size at the fork, so the command is started from this small process.
 WATCHER = """import resource, subprocess, sys
 status = subprocess.call(sys.argv[1:])
 print("", resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
@@ -29,7 +29,8 @@ class Cost:
 
 def panoless(*words: object, status: int = 0, **environment: str) -> Cost:
     """Exits unless the command ends with that `status`."""
-    command, start = [sys.executable, "-P", "-m", "panoless", *map(str, words)], time.perf_counter()
+    command = [sys.executable, "-P", "-m", "panoless", *map(str, words)]
+    start = time.perf_counter()
     run = subprocess.run([sys.executable, "-c", WATCHER, *command], env=os.environ | environment, capture_output=True)
     if run.returncode != status:
         sys.exit(f"{' '.join(command)}\n{run.stderr.decode()}")
@@ -52,5 +53,7 @@ def stages(result: Path) -> str:
 
 def scores(result: Path, dataset: Path) -> str:
     found = evaluate(result, dataset)
-    seen, normals, views = found["map_seen"]["psnr"], found["normals"]["mean"], found["views_object"]["psnr"]
-    return f"seen map {seen:5.2f} dB, normals {normals:5.3f} deg, new views {views:5.2f} dB"
+    return (
+        f"seen map {found['map_seen']['psnr']:5.2f} dB on {found['visibility']['seen']:5.1%} of the sphere, "
+        f"normals {found['normals']['mean']:5.3f} deg, new views {found['views_object']['psnr']:5.2f} dB"
+    )

@@ -41,6 +41,8 @@ SECTIONS = {
     "Visibility": {"visibility": "By solid angle"},
     "Cameras": {"cameras": "Training views"},
 }
+# The groups that are scored under a mask, and that mask's name among the visibility's figures.
+MASKS = {"map_seen": "seen", "lighting_seen": "seen", "map_trusted": "trusted"}
 ABSENT = "-"
 
 
@@ -63,23 +65,27 @@ def table(headings: Sequence[str], rows: Sequence[Sequence[str]], labels: int = 
     padded = []
     for index, (heading, *cells) in enumerate(columns):
         width = max(map(len, (heading, *cells, "---")))
-        pad, rule = (str.ljust, "-" * width) if index < labels else (str.rjust, "-" * (width - 1) + ":")
+        pad = str.ljust if index < labels else str.rjust
+        rule = "-" * (width - 1) + ("-" if index < labels else ":")
         padded.append([pad(text, width) for text in (heading, rule, *cells)])
     return "\n".join(f"| {' | '.join(line)} |" for line in zip(*padded, strict=True))
+
+
+def _row(scores: dict[str, Any], group: str, label: str) -> list[str]:
+    if group in MASKS:
+        label += f" ({cell('seen', [scores['visibility'][MASKS[group]]])} % of the sphere)"
+    return [label, *(cell(name, [scores[group][name]] if name in scores[group] else []) for name in FIGURES)]
 
 
 def describe(scores: dict[str, Any]) -> str:
     """One evaluation, for people."""
     parts = []
     for title, groups in SECTIONS.items():
-        rows = [
-            [label, *(cell(name, [scores[group][name]] if name in scores[group] else []) for name in FIGURES)]
-            for group, label in groups.items()
-            if group in scores
-        ]
+        rows = [_row(scores, group, label) for group, label in groups.items() if group in scores]
         if rows:
             parts.append(table([title, *(heading for heading, _, _ in FIGURES.values())], rows))
-    used, facts = scores["protocol"], []
+    used = scores["protocol"]
+    facts = []
     if "map_height" in used:
         facts.append(f"Maps at {2 * used['map_height']} x {used['map_height']}.")
     if "gain" in used:

@@ -1,5 +1,6 @@
 """The comparison figures. Each shows the first seed that finished."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import matplotlib
@@ -13,15 +14,33 @@ from .summary import STUDY_TITLES, Line, Outcomes
 from .workspace import named
 
 STYLE = {"text.parse_math": False, "text.usetex": False, "font.size": 9, "savefig.dpi": 130}  # names stay text
-# A column's heading, its width, and the figure that is written over it.
-PANELS = {
-    "map": ("Map", 2, ("map_seen", "psnr", "{:.1f} dB seen")),
-    "visibility": ("Visibility", 2, ("visibility", "trusted", "{:.0%} trusted")),
-    "view": ("Test view", 1, ("views", "psnr", "{:.1f} dB")),
-    "angles": ("Normal error", 1, ("normals", "mean", "{:.2f} deg")),
-}
-ROW_INCHES = 1.7
+ROW_INCHES = 1.7  # the height of a picture
+TITLE_INCHES = 0.25  # above each picture, and for the sheet's caption
+LABEL_INCHES = 0.85  # for the rows' labels and the colour bar
+CHART_INCHES = 3.0  # the side of each scene's chart
 ANGLE_RANGE = (0.03, 90.0)  # degrees; the scale is logarithmic, since the presets differ by orders of magnitude
+
+
+@dataclass(frozen=True)
+class Panel:
+    """A column of a sheet."""
+
+    heading: str
+    width: int  # in heights
+    layout: str  # formats the figures
+    figures: tuple[tuple[str, str], ...]  # the group and name of each
+
+    def title(self, line: Line) -> str:
+        values = [line.values(group, name) for group, name in self.figures]
+        return f"{self.heading}, {self.layout.format(*(one[0] for one in values))}" if all(values) else self.heading
+
+
+PANELS = {
+    "map": Panel("Map", 2, "{:.1f} dB on the {:.1%} seen", (("map_seen", "psnr"), ("visibility", "seen"))),
+    "visibility": Panel("Visibility", 2, "{:.0%} trusted", (("visibility", "trusted"),)),
+    "view": Panel("Test view", 1, "{:.1f} dB", (("views", "psnr"),)),
+    "angles": Panel("Normal error", 1, "{:.2f} deg", (("normals", "mean"),)),
+}
 
 
 def draw_figures(outcomes: Outcomes, workspace: Path, folder: Path) -> dict[str, str]:
@@ -50,20 +69,19 @@ def _sheet(caption: str, lines: list[Line], workspace: Path) -> Figure:
         rows.append((line, pictures if line.picture == "map" else {"map": pictures[line.picture]}))
     truth = {name.removeprefix("true_"): image for name, image in rows[0][1].items() if name.startswith("true_")}
     rows.insert(0, (Line("truth", []), truth))
-    widths = [width for _, width, _ in PANELS.values()]
-    figure = Figure(
-        figsize=(ROW_INCHES * (sum(widths) + 0.5), ROW_INCHES * (1.15 * len(rows) + 0.2)), layout="constrained"
-    )
+    widths = [panel.width for panel in PANELS.values()]
+    size = (ROW_INCHES * sum(widths) + LABEL_INCHES, (ROW_INCHES + TITLE_INCHES) * len(rows) + TITLE_INCHES)
+    figure = Figure(figsize=size, layout="constrained")
     figure.suptitle(caption)
-    grid, errors = figure.subplots(len(rows), len(PANELS), width_ratios=widths), None
+    grid = figure.subplots(len(rows), len(PANELS), width_ratios=widths)
+    errors = None
     for (line, pictures), panels in zip(rows, grid, strict=True):
         panels[0].set_ylabel(line.variant)
-        for (name, (heading, _, (group, key, layout))), axes in zip(PANELS.items(), panels, strict=True):
+        for (name, panel), axes in zip(PANELS.items(), panels, strict=True):
             axes.set(xticks=[], yticks=[], frame_on=False)
             if name not in pictures:
                 continue
-            values = line.values(group, key)
-            axes.set_title(f"{heading}, {layout.format(values[0])}" if values else heading, fontsize="medium")
+            axes.set_title(panel.title(line), fontsize="medium")
             if name == "angles":
                 errors = axes.imshow(pictures[name].clip(*ANGLE_RANGE), "inferno", LogNorm(*ANGLE_RANGE))
             else:
@@ -78,10 +96,11 @@ def _speed_chart(outcomes: Outcomes) -> Figure | None:
     scenes = {scene: lines for scene, lines in scenes.items() if any(one.values("map_seen", "psnr") for one in lines)}
     if not scenes:
         return None
-    figure = Figure(figsize=(1 + 3 * len(scenes), 3), layout="constrained")
+    figure = Figure(figsize=(LABEL_INCHES + CHART_INCHES * len(scenes), CHART_INCHES), layout="constrained")
     grid = figure.subplots(1, len(scenes), sharex=True, sharey=True, squeeze=False)[0]
     for (scene, lines), axes in zip(scenes.items(), grid, strict=True):
-        axes.set(title=scene, xscale="log", xlabel="seconds")
+        share = next(share for line in lines for share in line.values("visibility", "seen"))
+        axes.set(title=f"{scene}, {share:.1%} of the sphere seen", xscale="log", xlabel="seconds")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.xaxis.set_minor_formatter("")
         for line in lines:

@@ -30,12 +30,21 @@ def _columns(group: str, names: str, prefix: str = "") -> list[Column]:
 
 
 IMAGE = "psnr ssim lpips l1"
-SEEN, NORMAL = _columns("map_seen", "psnr", "Seen "), [("Normals (deg)", "normals", "mean")]
-STUDY_COLUMNS = [*SEEN, *_columns("map", IMAGE), *_columns("views", "psnr", "Views "), *NORMAL]
+SEEN_SHARE: Column = ("Seen (% of sphere)", "visibility", "seen")  # stands beside every score on seen directions
+STUDY_COLUMNS = [
+    *_columns("map_seen", "psnr", "Seen "),
+    SEEN_SHARE,
+    *_columns("map", IMAGE),
+    *_columns("views", "psnr", "Views "),
+    ("Normals (deg)", "normals", "mean"),
+]
 TABLES = {
     "Overview": [*STUDY_COLUMNS, *_columns("run", "seconds")],
-    "Maps, seen directions": _columns("map_seen", IMAGE)
-    + _columns("lighting_seen", "irradiance_error rms_stops key_light_degrees"),
+    "Maps, seen directions": [
+        SEEN_SHARE,
+        *_columns("map_seen", IMAGE),
+        *_columns("lighting_seen", "irradiance_error rms_stops key_light_degrees"),
+    ],
     "Normals": _columns("normals", "mean median rmse under_5 under_11.25 under_22.5"),
     "Views": _columns("views", IMAGE) + _columns("views_object", "psnr", "Object "),
     "Visibility": _columns("visibility", "seen trusted precision recall"),
@@ -102,7 +111,8 @@ def _section(title: str, body: str) -> list[str]:
 
 
 def _conditions(outcomes: Outcomes) -> str:
-    plan, records = outcomes.plan, outcomes.records.values()
+    plan = outcomes.plan
+    records = outcomes.records.values()
     facts = [f"{as_text(scene)}: {summary}." for scene, summary in outcomes.datasets.items()]
     if plan.rendering:
         facts.append(f"Generator settings: {', '.join(f'`{name}` {value}' for name, value in plan.rendering.items())}.")
@@ -144,17 +154,17 @@ def _scene_table(outcomes: Outcomes, columns: list[Column]) -> str:
 
 
 def _speed_table(outcomes: Outcomes) -> str:
-    """Only finished runs count: no preset is credited with a map that it held on the way."""
+    """Compares finished runs only; intermediate maps do not count."""
     rows = []
     for scene in outcomes.datasets:
         lines = {line.variant: line for line in outcomes.scene_lines(scene) if line.repeats}
         if baseline := lines.pop(BASELINE, None):
             for line in lines.values():
                 seconds = [cell("seconds", one.values("run", "seconds")) for one in (line, baseline)]
-                rows.append(
-                    [as_text(scene), line.variant, *seconds, *(_sooner(line, baseline, g) for g in ("map_seen", "map"))]
-                )
-    headings = ["Scene", "Preset", "Seconds", "Seconds of paper", "Sooner, seen directions", "Sooner, whole image"]
+                sooner = [_sooner(line, baseline, group) for group in ("map_seen", "map")]
+                rows.append([as_text(scene), line.variant, *seconds, *line.cells([SEEN_SHARE]), *sooner])
+    headings = ["Scene", "Preset", "Seconds", "Seconds of paper", SEEN_SHARE[0]]
+    headings += ["Sooner, seen directions", "Sooner, whole image"]
     return table(headings, rows, labels=2) if rows else ""
 
 
@@ -168,11 +178,13 @@ def _sooner(line: Line, baseline: Line, group: str) -> str:
 
 def _study_table(outcomes: Outcomes, study: str) -> str:
     quoted = [Line(variant, [scores]) for variant, scores in PUBLISHED[study].items()]
-    rows, expected = [], _changes(quoted)
+    expected = _changes(quoted)
+    rows = []
     for data, lines in (("here", outcomes.study_lines(study)), (OTHER_DATA, quoted)):
         changes = _changes(lines)
         for line in lines:
-            change, published = changes.get(line.variant), expected.get(line.variant) if data == "here" else None
+            change = changes.get(line.variant)
+            published = expected.get(line.variant) if data == "here" else None
             agrees = ABSENT if change is None or published is None else _agreement(change, published)
             shown = ABSENT if change is None else f"{change:+.2f}"
             rows.append([line.variant, data, *line.cells(STUDY_COLUMNS), shown, agrees])

@@ -104,7 +104,7 @@ def test_a_flat_mirror_sees_the_cone_that_it_subtends(tmp_path):
     half_angle = np.arctan(1 / 3)
     assert seen[cosine > np.cos(half_angle - 0.02)].all() and not seen[cosine < np.cos(half_angle + 0.02)].any()
     coverage = json.loads((dataset / "dataset.json").read_text())["coverage"]
-    assert 0.92 < coverage / ((1 - np.cos(half_angle)) / 2) < 1  # less two pixels along the outline
+    assert coverage == pytest.approx((1 - np.cos(half_angle)) / 2, rel=0.05)
 
 
 def test_a_reflection_that_hits_the_reflector_again_is_not_seen(tmp_path):

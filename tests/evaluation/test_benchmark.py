@@ -53,7 +53,7 @@ def rows_of(page, title):
 
 
 def record(psnr, seconds):
-    scores = {"protocol": {}, "map": {"psnr": 40 - psnr}, "map_seen": {"psnr": psnr}}
+    scores = {"protocol": {}, "map": {"psnr": 40 - psnr}, "map_seen": {"psnr": psnr}, "visibility": {"seen": 0.25}}
     return {"scores": scores, "blurred": scores, "seconds": seconds, "hardware": "cpu", "warnings": [], "folder": "a/b"}
 
 
@@ -73,6 +73,8 @@ def test_tables_average_seeds_and_set_the_published_figures_apart():
     page = summarise(Outcomes(plan, {"vase": ""}, records, {}, []), {})
     standard, _, _, published = rows_of(page, "Overview")
     assert standard["Seen PSNR"] == "34.00 +/- 1.41"
+    for title in ("Overview", "Maps, seen directions", "How much sooner", "Ablations"):
+        assert rows_of(page, title)[0]["Seen (% of sphere)"] == "25.0 +/- 0.0"
     assert (published["Preset"], published["PSNR"], published["Seen PSNR"]) == ("published, other data", "18.51", "-")
     sooner = [(row["Sooner, seen directions"], row["Sooner, whole image"]) for row in rows_of(page, "How much sooner")]
     assert sooner == [("60.0 times", "not passed"), ("not passed", "300.0 times")]

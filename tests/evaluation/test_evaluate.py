@@ -54,6 +54,7 @@ def test_our_result_is_scored_and_left_alone(result, dataset, scores_of, panoles
     assert scores["normals"]["mean"] < 1 and scores["views_object"]["psnr"] > 28
     table = panoless("evaluate", result, dataset, "--test-views", 1)[1]
     assert f"{scores['map_seen']['psnr']:.2f}" in table and "Test views: 1," in table and "LPIPS" not in table
+    assert "Map, seen directions (50.0 % of the sphere)" in table and "Seen directions (50.0 % of the sphere)" in table
 
 
 def test_a_result_in_another_frame_is_warned_of(result, capture, dataset, panoless, tmp_path):
