@@ -14,7 +14,8 @@ FRAME_MARGIN = 1.08  # the frame's half-width over the bounding ball's, so that 
 SPIRAL_TURNS = 4  # neighbouring turns are then about as far apart as the neighbouring views of a short capture
 SHAKE_DISTANCE = 0.05  # a hand's drift toward and away from the object, as a share of the distance
 SHAKE_AIM = 0.03  # its aim's drift, as a share of the object's radius; within FRAME_MARGIN
-SHAKE_ROLL = np.radians(3)
+SHAKE_ROLL = np.radians(3)  # its largest roll, as of a camera that is held level by eye
+SHAKE_WAVES = np.arange(2, 7)  # half periods along the path, so that the drift is slow next to the views' spacing
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ def plan_views(recipe: Recipe, ball: Ball) -> dict[str, list[Camera]]:
     distance, fov = _framing(recipe, ball.radius)
     rng = np.random.default_rng(recipe.seed)
     positions = distance * _PATHS[recipe.path](count, np.radians(recipe.span), rng)
-    targets, up = np.zeros((count, 3)), np.tile([0.0, 0.0, 1.0], (count, 1))
+    targets = np.zeros((count, 3))
+    up = np.tile([0.0, 0.0, 1.0], (count, 1))
     if recipe.path == "handheld":
         targets = SHAKE_AIM * ball.radius * np.stack([_wander(count, rng) for _ in range(3)], -1)
         up += SHAKE_ROLL * _wander(count, rng)[:, None] * unit(np.cross(up, positions))
@@ -71,10 +73,11 @@ def _framing(recipe: Recipe, radius: float) -> tuple[float, float]:
 
 
 def _arms(count: int) -> np.ndarray:
-    """(count, 2) steps from -1 to 1 along a horizontal arm, then a vertical one. Only one may hold the centre."""
-    across = 2 * ((count + 2) // 4)
+    """(count, 2) steps from -1 to 1 along a horizontal arm, then a vertical one. No view is repeated at the centre."""
+    across = 2 * ((count + 2) // 4)  # about half, and even, so that this arm skips the centre
     steps = np.zeros((count, 2))
-    steps[:across, 0], steps[across:, 1] = np.linspace(-1, 1, across), np.linspace(-1, 1, count - across)
+    steps[:across, 0] = np.linspace(-1, 1, across)
+    steps[across:, 1] = np.linspace(-1, 1, count - across)
     return steps
 
 
@@ -103,8 +106,8 @@ def _handheld(count: int, span: np.ndarray, rng: np.random.Generator) -> np.ndar
 
 
 def _wander(count: int, rng: np.random.Generator) -> np.ndarray:
-    """A smooth random curve that reaches 1 or -1: a few waves, the faster the weaker."""
-    waves = np.arange(2, 7)[:, None]
+    """A smooth random curve with a peak of 1 or -1: a sum of sines whose amplitudes fall with frequency."""
+    waves = SHAKE_WAVES[:, None]
     phases = np.pi * waves * np.linspace(0, 1, count) + rng.uniform(0, 2 * np.pi, waves.shape)
     curve = (np.sin(phases) / waves).sum(0)
     return curve / np.abs(curve).max()
@@ -112,7 +115,8 @@ def _wander(count: int, rng: np.random.Generator) -> np.ndarray:
 
 def _rotation(vector: np.ndarray) -> np.ndarray:
     """The matrix that turns about `vector` by its length in radians."""
-    angle, cross = np.linalg.norm(vector), np.cross(np.eye(3), unit(vector))
+    angle = np.linalg.norm(vector)
+    cross = np.cross(np.eye(3), unit(vector))
     return np.eye(3) + np.sin(angle) * cross + (1 - np.cos(angle)) * cross @ cross
 
 

@@ -18,7 +18,8 @@ from .arguments import script_command
 
 VARIABLE = "PANOLESS_BLENDER"
 OLDEST = (4, 5)
-BPY, BPY_PYTHON = "bpy>=5.3", "3.13"  # the newest wheel, and the one Python that it is built for
+BPY = "bpy>=5.3"  # the newest wheel
+BPY_PYTHON = "3.13"  # the only Python that it is built for
 ANSWER_SECONDS = 60  # for a program to tell its version; a first start can wait for a virus scanner
 BPY_VERSION = "import importlib.metadata; print('Blender', importlib.metadata.version('bpy'))"
 INSTALLED = {  # where Blender's installers put it, which is not on the PATH

@@ -1,4 +1,4 @@
-"""Cycles as a measuring instrument: unbiased settings, one camera, and every pass in one file."""
+"""Rendering with Cycles: unbiased settings, one camera, and every pass in one file."""
 
 import os
 import sys
@@ -16,7 +16,7 @@ from .arcs import Ball
 from .datablocks import place_camera, set_rec709
 
 GPU_BACKENDS = ("OPTIX", "CUDA", "HIP", "METAL", "ONEAPI")  # fastest first where a card has two
-CLIP_RANGE = (1e-3, 1e6)  # in reflector radii
+CLIP_RANGE = (1e-3, 1e6)  # reflector radii; wide enough to clip neither the reflector nor the surroundings
 
 # Set on every scene, so that a user's .blend measures light as the built-in scenes do.
 RENDER_SETTINGS = {
@@ -66,7 +66,8 @@ def choose_device(wanted: str, preferences: Any) -> str:
 
 def prepare(samples: int, device: str, ball: Ball) -> str:
     """Set the open scene up for rendering a reflector inside `ball`. Returns the device's name."""
-    scene, layer = bpy.context.scene, bpy.context.view_layer
+    scene = bpy.context.scene
+    layer = bpy.context.view_layer
     scene.animation_data_clear()
     scene.timeline_markers.clear()  # a marker would switch cameras
     for group, settings in ((scene.render, RENDER_SETTINGS), (scene.cycles, CYCLES_SETTINGS)):
@@ -82,7 +83,9 @@ def prepare(samples: int, device: str, ball: Ball) -> str:
     output = scene.render.image_settings
     if hasattr(output, "media_type"):  # since Blender 5
         output.media_type = "MULTI_LAYER_IMAGE"
-    output.file_format, output.color_depth, output.exr_codec = "OPEN_EXR_MULTILAYER", "32", "NONE"
+    output.file_format = "OPEN_EXR_MULTILAYER"
+    output.color_depth = "32"
+    output.exr_codec = "NONE"
     output.color_management = "OVERRIDE"
     set_rec709(output.linear_colorspace_settings)
 
@@ -104,7 +107,8 @@ def aim_panorama(front: Camera, seed: int) -> None:
     aim(front, seed)
     scene = bpy.context.scene
     scene.render.resolution_x *= 2
-    scene.camera.data.type, scene.camera.data.panorama_type = "PANO", "EQUIRECTANGULAR"
+    scene.camera.data.type = "PANO"
+    scene.camera.data.panorama_type = "EQUIRECTANGULAR"
 
 
 def render(path: Path) -> None:

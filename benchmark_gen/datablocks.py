@@ -44,7 +44,9 @@ def add_directions(tree: bpy.types.NodeTree, radians: float = 0.0) -> Any:
 def new_material(name: str, colour: Sequence[float], roughness: float, metallic: float) -> bpy.types.Material:
     """A Principled BSDF that looks the same in the solid viewport."""
     material = bpy.data.materials.new(name)
-    material.diffuse_color, material.roughness, material.metallic = (*colour, 1), roughness, metallic
+    material.diffuse_color = (*colour, 1)
+    material.roughness = roughness
+    material.metallic = metallic
     tree = empty_tree(material)
     inputs = {"Base Color": (*colour, 1), "Roughness": roughness, "Metallic": metallic}
     shader = add_node(tree, "ShaderNodeBsdfPrincipled", inputs, location=(-300, 0))
@@ -76,7 +78,8 @@ def place_camera(target: bpy.types.Object, camera: Camera) -> None:
     """Give a camera object the pose and lens of `camera`, whose pixels are square."""
     lens = target.data
     target.matrix_world = Matrix(camera.to_world.tolist())
-    lens.type, lens.sensor_fit = "PERSP", "HORIZONTAL"
+    lens.type = "PERSP"
+    lens.sensor_fit = "HORIZONTAL"
     lens.lens = lens.sensor_width * camera.focal[0] / camera.width
     lens.shift_x = 0.5 - camera.centre[0] / camera.width
     lens.shift_y = (camera.centre[1] - camera.height / 2) / camera.width

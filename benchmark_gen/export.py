@@ -43,7 +43,7 @@ def take_passes(path: Path) -> Passes:
 
 
 def write_view(stem: Path, passes: Passes) -> None:
-    """The PNG appears last and all at once, so a view that has it is whole."""
+    """The PNG is written last and atomically, so it marks a complete view."""
     alpha = passes.colour[..., 3]
     covered = alpha > 0
     straight = np.zeros(passes.colour.shape, np.uint8)
@@ -67,7 +67,7 @@ def read_view(stem: Path) -> Passes:
 
 
 def write_image(path: Path, image: np.ndarray) -> None:
-    """A PNG of bytes or an EXR of floats, with 1, 3 or 4 channels. It appears whole or not at all."""
+    """A PNG of bytes or an EXR of floats, with 1, 3 or 4 channels. The write is atomic."""
     image = np.ascontiguousarray(np.atleast_3d(image))
     height, width, channels = image.shape
     spec = oiio.ImageSpec(width, height, channels, image.dtype.name.removesuffix("32"))
@@ -81,7 +81,8 @@ def write_image(path: Path, image: np.ndarray) -> None:
 
 def _read_channels(path: Path) -> dict[str, np.ndarray]:
     """Every channel of every part: Blender 5 writes one part per pass."""
-    file, part = oiio.ImageInput.open(str(path)), 0
+    file = oiio.ImageInput.open(str(path))
+    part = 0
     channels: dict[str, np.ndarray] = {}
     if file is None:
         raise OSError(" ".join(oiio.geterror().split()))

@@ -1,4 +1,4 @@
-"""A recipe in, a dataset out."""
+"""Renders a recipe into a dataset."""
 
 import json
 import shutil

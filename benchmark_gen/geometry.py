@@ -58,7 +58,8 @@ class Geometry:
 
     def blocked(self, points: np.ndarray, normals: np.ndarray, rays: np.ndarray) -> np.ndarray:
         """Whether each ray that leaves a point on the surface meets the surface again."""
-        starts, cast = points + RAY_LIFT * self.ball.radius * normals, self._tree.ray_cast
+        starts = points + RAY_LIFT * self.ball.radius * normals
+        cast = self._tree.ray_cast
         pairs = zip(starts.tolist(), rays.tolist(), strict=True)
         return np.array([cast(start, ray)[0] is not None for start, ray in pairs], bool)
 

@@ -17,6 +17,7 @@ MESH_IMPORTERS = {  # bpy operators
     ".fbx": "import_scene.fbx",
 }
 PATHS = ("plus", "cross", "handheld", "spiral")
+MAX_LENGTH = 1e6  # Blender units, for a distance or a coordinate; single precision loses small detail beyond it
 MAX_PROFILE_POINTS = 200  # about 600,000 vertices
 
 
@@ -72,7 +73,9 @@ class Recipe:
     span: tuple[float, ...] = _setting((60.0, 60.0), float, "degrees to each side, then up and down", (0, 85), count=2)
     azimuth: float = _setting(0.0, float, "where the path is centred, degrees from +X toward +Y", (-360, 360))
     elevation: float = _setting(0.0, float, "and degrees above the horizon", (-90, 90))
-    distance: float | None = _setting(None, float, "to the reflector's centre (default: fills the frame)", (1e-6, 1e6))
+    distance: float | None = _setting(
+        None, float, "to the reflector's centre (default: fills the frame)", (1 / MAX_LENGTH, MAX_LENGTH)
+    )
     fov: float | None = _setting(
         None, float, "degrees (default: 39.6, or what fills the frame at --distance)", (1, 150)
     )
@@ -145,7 +148,8 @@ def _checked_profile(profile: Any) -> tuple[tuple[float, float], ...]:
         points = tuple((float(radius), float(height)) for radius, height in profile)
     except (TypeError, ValueError, OverflowError) as error:
         raise PanoLessError("profile must be a list of [radius, height] pairs.") from error
-    inner = all(0 < radius < 1e6 for radius, _ in points[1:-1]) and all(abs(height) < 1e6 for _, height in points)
-    if points and not (3 <= len(points) <= MAX_PROFILE_POINTS and inner and points[0][0] == points[-1][0] == 0):
+    in_range = all(0 < radius < MAX_LENGTH for radius, _ in points[1:-1])
+    in_range &= all(abs(height) < MAX_LENGTH for _, height in points)
+    if points and not (3 <= len(points) <= MAX_PROFILE_POINTS and in_range and points[0][0] == points[-1][0] == 0):
         raise PanoLessError(f"profile needs 3 to {MAX_PROFILE_POINTS} points, with radius 0 at its two ends only.")
     return points

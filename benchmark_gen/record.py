@@ -1,4 +1,4 @@
-"""What a dataset was made from, so that it can be made again or taken up where it stopped."""
+"""What a dataset was made from, so that it can be reproduced or resumed."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ LOCK = ".lock"  # after that; beside the folder, since Windows cannot rename one
 
 
 def describe(recipe: Recipe, listener: Listener) -> dict[str, Any]:
-    """The record of a recipe whose scene is open. Files appear by name and hash, never by their place on disk."""
+    """The record of a recipe whose scene is open. Files appear by name and hash, never by path."""
     named = {key: Path(path) for key in ("file", "hdri") if (path := getattr(recipe, key))}
     linked = map(Path, bpy.utils.blend_paths(absolute=True, packed=False))
     assets = {path.resolve() for path in (*named.values(), *linked) if path.is_file()}

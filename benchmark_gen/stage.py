@@ -13,7 +13,7 @@ from .datablocks import add_directions, add_node, empty_tree, load_image, new_ma
 from .lathe import lathe
 from .recipe import MESH_IMPORTERS, Recipe
 
-PAPER_ROUGHNESS = 0.02
+PAPER_ROUGHNESS = 0.02  # of the Principled BSDF, as in the paper's dataset
 CREASE_ANGLE = np.radians(40)  # an imported mesh without normals is smooth across gentler edges
 
 
@@ -71,9 +71,10 @@ def _open_blend(path: Path, name: str | None) -> bpy.types.Object:
 
 
 def _evaluate_as_rendered(reflector: bpy.types.Object) -> None:
-    """Python sees the viewport's geometry, and the framing and the true visibility must match the frames."""
+    """Give the viewport the render's modifier levels: the framing and the true visibility read its geometry."""
     render = bpy.context.scene.render
-    render.simplify_subdivision, reflector.hide_viewport = render.simplify_subdivision_render, False
+    render.simplify_subdivision = render.simplify_subdivision_render
+    reflector.hide_viewport = False
     for modifier in reflector.modifiers:
         modifier.show_viewport = modifier.show_render
         if modifier.type in ("SUBSURF", "MULTIRES"):
@@ -108,7 +109,7 @@ def _turn_profile(recipe: Recipe) -> bpy.types.Object:
 
 
 def _coat(reflector: bpy.types.Object, material: bpy.types.Material) -> None:
-    """On the object, since other objects may share its mesh."""
+    """Assign the material to the object's slots, since other objects may share its mesh."""
     if not reflector.material_slots and hasattr(reflector.data, "materials"):
         reflector.data.materials.append(None)
     for slot in reflector.material_slots:

@@ -32,7 +32,8 @@ def enable_seconds(*python_options: str) -> list[float]:
 def time_operators(result: str) -> None:
     """Those that start a job are timed until they return, and then cancelled."""
     for name in ("import_result", "add_sun", "remove_sun", "add_check_balls", "import_reflector", *STARTING):
-        options, start = {"directory": result} if name == "import_result" else {}, time.perf_counter()
+        options = {"directory": result} if name == "import_result" else {}
+        start = time.perf_counter()
         assert getattr(bpy.ops.panoless, name)(**options) == {"FINISHED"}
         print(f"{name}: {1000 * (time.perf_counter() - start):.0f} ms")
         module("panoless_addon.running").forget()
@@ -41,13 +42,17 @@ def time_operators(result: str) -> None:
 def time_a_job() -> None:
     """One press of Reconstruct Environment on the vase, polled as a window would poll it."""
     vase = module("benchmark_gen.stage").build_stage(module("benchmark_gen.recipe").load_recipe("vase"))
-    running, settings = module("panoless_addon.running"), bpy.context.scene.panoless
+    running = module("panoless_addon.running")
+    settings = bpy.context.scene.panoless
     running.blocks = lambda: False
     with tempfile.TemporaryDirectory() as settings.output:
-        settings.reflector, settings.train_views, settings.size = vase, 24, 256
+        settings.reflector = vase
+        settings.train_views = 24
+        settings.size = 256
         start = time.perf_counter()
         bpy.ops.panoless.reconstruct_environment()
-        pressing, ticks = time.perf_counter() - start, []
+        pressing = time.perf_counter() - start
+        ticks = []
         while running.busy():
             time.sleep(running.TICK_SECONDS)
             start = time.perf_counter()

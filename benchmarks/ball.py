@@ -23,7 +23,8 @@ DISTANCES = {"small": 16.0, "large": 3.6}  # radii, at which the ball is 400 and
 
 
 def bracket(name: str) -> Path:
-    folder, scratch = WORK / f"ball-{name}", WORK / "unfinished-ball"
+    folder = WORK / f"ball-{name}"
+    scratch = WORK / "unfinished-ball"
     if not folder.exists():
         shutil.rmtree(scratch, ignore_errors=True)
         shoot = tripod.Shoot("interior.exr", size=(4000, 3000), focal=3200.0, distance=DISTANCES[name], elevation=15)
@@ -46,12 +47,15 @@ def opencv_seconds(folder: Path) -> float:
 
 
 def compare(folder: Path) -> None:
-    result, ours, theirs = WORK / "ball-result", [], []
+    result = WORK / "ball-result"
+    ours = []
+    theirs = []
     for _ in range(1 + RUNS):  # the first compiles the kernels
         shutil.rmtree(f"{result}.capture", ignore_errors=True)
         ours.append(panoless("reconstruct", folder, "-o", result))
         theirs.append(opencv_seconds(folder))
-    seconds, rival = statistics.median(cost.seconds for cost in ours[1:]), statistics.median(theirs[1:])
+    seconds = statistics.median(cost.seconds for cost in ours[1:])
+    rival = statistics.median(theirs[1:])
     peak = max(cost.gigabytes for cost in ours[1:])
     print(f"{folder.name}: {seconds:.1f} s and {peak:.2f} GB; OpenCV {rival:.1f} s; ratio {seconds / rival:.2f}")
 

@@ -14,11 +14,13 @@ analytic, walks = map(importlib.import_module, ("analytic", "walks"))
 
 WIDTH, HEIGHT = 3840, 2160
 TRACED = 1280  # pixels across; the frames are enlarged from that
-VIEWS, REPEATS = 60, 5  # ten seconds
+VIEWS = 60
+REPEATS = 5  # of each view, which makes ten seconds at 30 frames a second
 
 
 def clip() -> Path:
-    path, scratch = WORK / "walk.mp4", WORK / "unfinished.mp4"
+    path = WORK / "walk.mp4"
+    scratch = WORK / "unfinished.mp4"
     if path.exists():
         return path
     walk = walks.Walk(views=VIEWS, size=TRACED, span=40, distance=7.5, room=12, backdrop="world", tint=(0.6, 0.6, 0.6))

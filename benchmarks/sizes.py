@@ -21,9 +21,9 @@ from PIL import Image
 
 # A pairing of shape, world and path on which nothing was tuned.
 SCENE = f"--hdri {SCENES / 'hdri/interior.exr'} --hdri-rotation 130 --path cross --span 60"
-SAMPLES = 4  # of the captures, whose noise costs no time
+SAMPLES = 4  # per pixel; few, since noise does not affect the times
 CYCLES_VIEWS = 10  # of the 100, spread evenly, from which Cycles' time for all is taken
-PAIRS = 3  # of runs on one core and on all, since a shared machine's pace drifts
+PAIRS = 3  # of runs on one core and on all, since a shared machine's speed varies
 RESULT = WORK / "result"
 
 
@@ -33,8 +33,9 @@ def capture(views: int, size: int) -> Path:
 
 
 def enlarged(source: Path, views: int, size: int, suffix: str) -> Path:
-    """The frames at another size, and listed over again, since rendering so many would take an hour."""
-    folder, frames = WORK / f"{views}x{size}{suffix}", read_transforms(source / "transforms_train.json")
+    """The frames at another size, and repeated, since rendering so many would take an hour."""
+    folder = WORK / f"{views}x{size}{suffix}"
+    frames = read_transforms(source / "transforms_train.json")
     if not (folder / "transforms.json").exists():
         folder.mkdir(exist_ok=True)
         for index, frame in enumerate(frames):
@@ -91,13 +92,16 @@ def footage() -> None:
 
 def cycles_seconds() -> float:
     """For the 100 frames at 800 px and 16 samples."""
-    file, settings = WORK / "seconds.txt", f"{SCENE} --samples 16 --train-views {CYCLES_VIEWS} --test-views 0"
+    file = WORK / "seconds.txt"
+    settings = f"{SCENE} --samples 16 --train-views {CYCLES_VIEWS} --test-views 0"
     in_blender.run(Path(__file__).with_name("bare.py"), file, "vase", *settings.split())
     return float(file.read_text()) * 100 / CYCLES_VIEWS
 
 
 def main() -> None:
-    small, tenth, usual = capture(20, 200), capture(100, 253), capture(100, 800)
+    small = capture(20, 200)
+    tenth = capture(100, 253)
+    usual = capture(100, 800)
     large = {suffix: enlarged(usual, 350, 1200, suffix) for suffix in (".png", ".exr")}
     show("--help", "--help")
     show("doctor", "doctor")
@@ -114,7 +118,8 @@ def main() -> None:
     solve("draft, 100 x 800", usual, "--preset=draft")
     one_core = partial(solve, "standard, 100 x 800, one core", usual, NUMBA_NUM_THREADS="1", OMP_NUM_THREADS="1")
     pairs = np.array([(one_core().seconds, solve("standard, 100 x 800", usual).seconds) for _ in range(PAIRS)])
-    seconds, gains = np.median(pairs[:, 1]), np.sort(pairs[:, 0] / pairs[:, 1])
+    seconds = np.median(pairs[:, 1])
+    gains = np.sort(pairs[:, 0] / pairs[:, 1])
     other_commands("100 x 800", usual)
     solve("draft, 350 x 1200, PNG", large[".png"], "--preset=draft")
     peak = max(solve(f"standard, 350 x 1200, {s[1:].upper()}", folder).gigabytes for s, folder in large.items())

@@ -15,6 +15,8 @@ from ..formats.photos import Photo
 from ..formats.transforms import ListedFrame, read_transforms
 from .files import View, find_map, find_normals, read_map, read_view
 
+LEAST_ALPHA = 1e-4  # keeps the division by alpha finite; far below one 8-bit step
+
 Viewer = Callable[[str, Camera], View]  # from a test frame's stem and camera
 
 
@@ -46,7 +48,8 @@ def read_entry(result: Path, tests: list[ListedFrame], views: Path | None = None
     cameras = []
     if (result / names.REPORT).is_file() and (result / names.SURFELS).is_file():
         names.read_report(result)
-        viewer, cameras = viewer or _drawn_views(result, device), read_transforms(result / names.CAMERAS)
+        viewer = viewer or _drawn_views(result, device)
+        cameras = read_transforms(result / names.CAMERAS)
     viewer = viewer or _stored_views(result / "test", tests) or _stored_views(result, tests)
     if not environment and not viewer:
         raise PanoLessError(f"{result} has no {names.ENVIRONMENT} (or .hdr or .png), and no test views.")
@@ -59,8 +62,9 @@ def read_entry(result: Path, tests: list[ListedFrame], views: Path | None = None
 
 
 def _stored_views(folder: Path, tests: list[ListedFrame]) -> Viewer | None:
-    """Colours and normals each come for every test view or for none, so that no score rests on a chosen few."""
-    stems, found = [stem_of(frame) for frame in tests], False
+    """Colours and normals must each exist for all test views or none, so that views cannot be cherry-picked."""
+    stems = [stem_of(frame) for frame in tests]
+    found = False
     for what, find in (("image", find_image), ("normals", find_normals)):
         missing = [stem for stem in stems if not find(folder / stem)]
         if 0 < len(missing) < len(stems):
@@ -80,6 +84,6 @@ def _drawn_views(result: Path, device: str) -> Viewer:
 
     def view(stem: str, camera: Camera) -> View:
         colour, normals = loaded()(camera)
-        return View(Photo(colour[..., :3] / colour[..., 3:].clip(1e-4), colour[..., 3].clip(0, 1)), normals)
+        return View(Photo(colour[..., :3] / colour[..., 3:].clip(LEAST_ALPHA), colour[..., 3].clip(0, 1)), normals)
 
     return view

@@ -1,4 +1,4 @@
-"""A result and a dataset in, scores out."""
+"""Scores a result against a dataset."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -22,6 +22,7 @@ from .protocol import BACKGROUNDS, DEFAULT_MAP_HEIGHT, FORMAT_VERSION, Protocol
 from .truth import Truth, read_truth
 
 WHOLLY_COVERED = 0.99  # alpha; on the outline a true normal is a blend with the background
+MASK_THRESHOLD = 0.5  # visibility above which a texel is seen or trusted, as the result format defines it
 OTHER_FRAME = 10.0  # degrees: cameras that differ by more were not refined from the dataset's
 
 Scores = dict[str, Any]
@@ -58,12 +59,15 @@ def score(entry: Entry, truth: Truth, protocol: Protocol, listener: Listener = i
         height = used["map_height"] = protocol.map_height or min(len(truth.environment), DEFAULT_MAP_HEIGHT)
         if height < metrics.SMALLEST_SIDE:
             raise PanoLessError(f"The true map has {height} rows; scoring needs {metrics.SMALLEST_SIDE}.")
-        environment, true = resampled(entry.environment, height), resampled(truth.environment, height)
-        trusted, seen = mask_of(entry.visibility, height), mask_of(truth.visibility, height)
+        environment = resampled(entry.environment, height)
+        true = resampled(truth.environment, height)
+        trusted = mask_of(entry.visibility, height)
+        seen = mask_of(truth.visibility, height)
         if protocol.match_gain:
             where = next(mask for mask in (seen, trusted, np.ones(true.shape[:2], bool)) if mask is not None)
             gain = metrics.matching_gain(environment, true, where)
-            environment, used["gain"] = environment * gain, gain.tolist()
+            environment = environment * gain
+            used["gain"] = gain.tolist()
         groups |= _map_figures(environment, true, trusted, seen, perceptual)
     if entry.viewer:
         groups |= _view_figures(entry.viewer, truth.tests, BACKGROUNDS[protocol.background], perceptual, listener)
@@ -71,7 +75,7 @@ def score(entry: Entry, truth: Truth, protocol: Protocol, listener: Listener = i
 
 
 def mask_of(visibility: np.ndarray | None, height: int) -> np.ndarray | None:
-    return None if visibility is None else resampled(visibility, height)[..., 0] > 0.5
+    return None if visibility is None else resampled(visibility, height)[..., 0] > MASK_THRESHOLD
 
 
 def compare_view(viewer: Viewer, frame: ListedFrame, background: float) -> ComparedView:
@@ -90,7 +94,8 @@ def compare_view(viewer: Viewer, frame: ListedFrame, background: float) -> Compa
     inside = np.ones((height, width), bool) if true.photo.alpha is None else true.photo.alpha >= WHOLLY_COVERED
     angles = None
     if view.normals is not None and true.normals is not None:
-        known, angles = inside & true.normals.any(-1), np.full((height, width), np.nan, np.float32)
+        known = inside & true.normals.any(-1)
+        angles = np.full((height, width), np.nan, np.float32)
         angles[known] = metrics.angles_between(view.normals[known], true.normals[known])
     image = displayed(view.photo, background) if view.photo else None
     return ComparedView(image, displayed(true.photo, background), inside, angles)
@@ -112,7 +117,8 @@ def _map_figures(
     seen: np.ndarray | None,
     perceptual: Perceptual | None,
 ) -> dict[str, Figures]:
-    shown, areas = (to_bytes(environment), to_bytes(true)), solid_angles(len(true))
+    shown = (to_bytes(environment), to_bytes(true))
+    areas = solid_angles(len(true))
     groups = {"map": metrics.image_figures(*shown, None, perceptual)}
     groups["lighting"] = metrics.lighting_figures(environment, true, np.ones(areas.shape, bool))
     if seen is not None and seen.any():
@@ -127,7 +133,8 @@ def _view_figures(
     viewer: Viewer, tests: list[ListedFrame], background: float, perceptual: Perceptual | None, listener: Listener
 ) -> dict[str, Figures]:
     """Image figures are means over the views; the normals' are over all their pixels together."""
-    per_view, angles = defaultdict[str, list[Figures]](list), [np.empty(0, np.float32)]
+    per_view = defaultdict[str, list[Figures]](list)
+    angles = [np.empty(0, np.float32)]
     for done, frame in enumerate(tests):
         listener(Event("progress", "views", done / len(tests)))
         view = compare_view(viewer, frame, background)
@@ -149,7 +156,7 @@ def _camera_figures(refined: list[ListedFrame], true: list[ListedFrame], listene
     if not refined or not true:
         return {}
     poses = {stem_of(frame): frame.to_world[:3, :3] for frame in true}
-    if len(poses) < len(true):  # names that repeat do not say which camera is which
+    if len(poses) < len(true):  # cameras are matched by name, so the names must be unique
         return {}
     turns = [poses[stem_of(frame)].T @ frame.to_world[:3, :3] for frame in refined if stem_of(frame) in poses]
     degrees = float(np.degrees(Rotation.from_matrix(turns).magnitude().mean())) if turns else np.inf

@@ -36,7 +36,8 @@ def find_normals(frame: Path) -> Path | None:
 
 
 def read_view(frame: Path) -> View:
-    image, normals = find_image(frame), find_normals(frame)
+    image = find_image(frame)
+    normals = find_normals(frame)
     view = View(read_photo(image) if image else None, _read_normals(normals) if normals else None)
     if image and view.photo:
         _check_finite(view.photo.colour, image)

@@ -20,9 +20,9 @@ from ..formats.transforms import ListedFrame, read_transforms
 from .listings import relisted, write_listing
 
 POSE_FILES = ("transforms_train.json", "transforms_val.json", "transforms_test.json", "transforms.json")
-TRUE_MAPS = (names.TRUE_ENVIRONMENT, names.TRUE_CUBEMAP)  # not the true visibility, which was the old training views'
-LONGEST_STEP = np.radians(25)  # consecutive cameras that are farther apart are scattered, not on a path
-LEAST_LEVEL = 0.2  # sine of the angle from the vertical below which a camera is on no side of the object
+TRUE_MAPS = (names.TRUE_ENVIRONMENT, names.TRUE_CUBEMAP)  # the true visibility does not hold for a new split
+LONGEST_STEP = np.radians(25)  # consecutive cameras that are farther apart do not form a path
+LEAST_HORIZONTAL = 0.2  # sine of the angle from the vertical; nearer the zenith, a camera's azimuth is unreliable
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,9 @@ class Cut:
 
 def cut_dataset(source: Path, output: Path, cut: Cut | None = None, listener: Listener = ignore) -> None:
     """Pool every split of `source`, and copy the frames on one side into a new dataset."""
-    cut, source, output = cut or Cut(), Path(source), Path(output)
+    cut = cut or Cut()
+    source = Path(source)
+    output = Path(output)
     if holds(resolved(output), source):
         raise PanoLessError(f"{output} holds the source; choose another output folder.")
     frames = _pooled(source, listener)
@@ -53,7 +55,8 @@ def cut_dataset(source: Path, output: Path, cut: Cut | None = None, listener: Li
     training = np.random.default_rng(cut.seed).permutation(len(kept)) < round(cut.train_share * len(kept))
     if training.all() or not training.any():
         raise PanoLessError(f"Only {len(kept)} of {len(frames)} cameras are on that side, too few to split.")
-    owners, listing = {image.with_suffix("") for image in frames}, cache(lambda folder: sorted(folder.iterdir()))
+    owners = {image.with_suffix("") for image in frames}
+    listing = cache(lambda folder: sorted(folder.iterdir()))
     companions = {image: _companions(image, listing(image.parent), owners) for image in kept}
     maps = [source / name for name in TRUE_MAPS if (source / name).is_file()]
     inputs = chain(listed_files(frames.values()), maps, *companions.values())
@@ -68,12 +71,13 @@ def cut_dataset(source: Path, output: Path, cut: Cut | None = None, listener: Li
             write_listing(folder / f"transforms_{split}.json", listed)
         for path in maps:
             _copy_file(path, folder / path.relative_to(source))
-    axis, counts = " ".join(f"{part:.3f}" for part in toward), f"{training.sum()} train, {(~training).sum()} test"
+    axis = " ".join(f"{part:.3f}" for part in toward)
+    counts = f"{training.sum()} train, {(~training).sum()} test"
     listener(Event("note", f"Kept {len(kept)} of {len(frames)} views within {cut.angle:g} deg of {axis}: {counts}."))
 
 
 def _pooled(source: Path, listener: Listener) -> dict[Path, ListedFrame]:
-    """By image, so that one that two splits list cannot land in both of the new ones."""
+    """The frames of all splits, keyed by image, so that an image that is listed twice counts once."""
     listed = [frame for name in POSE_FILES if (source / name).is_file() for frame in read_transforms(source / name)]
     if not listed:
         raise PanoLessError(f"{source} is not a folder with transforms_train.json or transforms.json.")
@@ -86,22 +90,22 @@ def _pooled(source: Path, listener: Listener) -> dict[Path, ListedFrame]:
             Event("warning", f"Skipped {len(missing)} frames that are listed but missing, such as {missing[0]!r}.")
         )
     frames = {image.parent.resolve() / image.name: frame for image, frame in found if image}
-    for image in frames:  # a pose file from elsewhere must not pack the user's other files into a dataset to share
+    for image in frames:  # copy only images: an untrusted pose file could list any of the user's files
         if image.suffix.lower() not in SUFFIXES:
             raise PanoLessError(f"{source} lists {image}, which is not an image.")
     return frames
 
 
 def _front(directions: np.ndarray, rights: np.ndarray) -> np.ndarray:
-    """The level direction to where the path crosses itself or, if it never does, to its first camera."""
+    """The horizontal direction to where the path crosses itself or, if it never does, to its first camera."""
     up = np.linalg.eigh(rights.T @ rights)[1][:, 0]
     candidates = np.vstack([_crossings(directions), directions])
     level = candidates - np.outer(candidates @ up, up)
-    return unit(level[(np.linalg.norm(level, axis=1) > LEAST_LEVEL).argmax()])
+    return unit(level[(np.linalg.norm(level, axis=1) > LEAST_HORIZONTAL).argmax()])
 
 
 def _crossings(directions: np.ndarray) -> np.ndarray:
-    """Where two steps between consecutive cameras cross, the most squarely first."""
+    """Where two segments of the camera path cross, sorted with the most perpendicular crossing first."""
     is_step = (directions[:-1] * directions[1:]).sum(1) > np.cos(LONGEST_STEP)
     starts, ends = directions[:-1][is_step], directions[1:][is_step]
     poles = unit(np.cross(starts, ends))
@@ -128,7 +132,8 @@ def _companions(image: Path, neighbours: list[Path], owners: set[Path]) -> list[
 def _copy(frame: ListedFrame, image: Path, companions: list[Path], folder: Path, stem: str) -> dict:
     for path in companions:
         _copy_file(path, folder / (stem + path.name.removeprefix(image.stem)))
-    mask, mask_path = find_mask(frame, image), None
+    mask = find_mask(frame, image)
+    mask_path = None
     if frame.mask_path and not (mask and mask.suffix.lower() in SUFFIXES):
         raise PanoLessError(f"{frame.mask_path!r}, the mask of {frame.file_path!r}, is missing or is not an image.")
     if mask:

@@ -6,17 +6,17 @@ from typing import Any
 
 from ..formats.transforms import ListedFrame
 
-PER_FRAME = ("file_path", "mask_path", "transform_matrix", "source")  # never moved to the head of the file
+PER_FRAME = ("file_path", "mask_path", "transform_matrix", "source")  # never moved to the top level
 
 
 def relisted(frame: ListedFrame, **changes: Any) -> dict[str, Any]:
-    """A frame's keys with some changed, less the paths that would no longer lead anywhere."""
+    """A frame's keys with some changed, without its relative paths, which are invalid in another folder."""
     kept = {key: value for key, value in frame.lens.items() if not key.endswith("_path")}
     return kept | {key: value for key, value in changes.items() if value is not None}
 
 
 def write_listing(path: Path, entries: list[dict[str, Any]]) -> None:
-    """What all the frames share heads the file, where NeRF-style loaders look for the lens."""
+    """Keys that all frames share go to the top level, where NeRF-style loaders look for the lens."""
     shared = {
         key: value
         for key, value in entries[0].items()

@@ -15,9 +15,10 @@ Figures = dict[str, float]
 Perceptual = Callable[[np.ndarray, np.ndarray, np.ndarray], float]
 
 MAX_PSNR = 100.0  # dB: what equal images score, since JSON has no infinity
-SSIM_SIGMA, SSIM_REACH = 1.5, 5  # pixels: the 11 x 11 Gaussian window of Wang et al.
+SSIM_SIGMA = 1.5  # pixels: the Gaussian window of Wang et al.
+SSIM_RADIUS = 5  # pixels: that window is 11 x 11
 SMALLEST_SIDE = 16  # pixels: LPIPS halves an image four times
-NORMAL_THRESHOLDS = (5.0, 11.25, 22.5)  # degrees
+NORMAL_THRESHOLDS = (5.0, 11.25, 22.5)  # degrees: the usual ones in normal estimation
 HOLE_DEGREES = 90.0  # the cost of a pixel without a normal: what a random guess costs on average
 IRRADIANCE_ROWS = 8  # of the grid of surface normals; irradiance has no finer detail
 DARKEST = 0.01  # of the true map's mean: added before a logarithm, so that noise in black does not count
@@ -29,13 +30,13 @@ def image_figures(
 ) -> Figures:
     """PSNR, SSIM, L1 and perhaps LPIPS of (H, W, 3) 8-bit images, as means under (H, W) `weights`.
 
-    Pixels of no weight take their true value, so that they cannot reach a figure through a window."""
+    Pixels of zero weight are set to the truth, so that SSIM's and LPIPS's windows do not pick up their errors."""
     weights = np.ones(truth.shape[:2], np.float32) if weights is None else weights
     image = np.where(weights[..., None] > 0, image, truth)
     first, second = image / np.float32(255), truth / np.float32(255)
     squared = np.average(np.square(first - second).mean(-1, float), weights=weights)
     figures = {"psnr": float(-10 * np.log10(max(squared, 10 ** (-MAX_PSNR / 10))))}
-    inner = np.s_[SSIM_REACH:-SSIM_REACH, SSIM_REACH:-SSIM_REACH]
+    inner = np.s_[SSIM_RADIUS:-SSIM_RADIUS, SSIM_RADIUS:-SSIM_RADIUS]
     if weights[inner].any():
         figures["ssim"] = float(np.average(_similarity(first, second)[inner], weights=weights[inner]))
     if perceptual:
@@ -64,8 +65,8 @@ def normal_figures(angles: np.ndarray) -> Figures:
 def irradiance(environment: np.ndarray) -> np.ndarray:
     """The light that a matte surface receives from a linear map, for a small equirectangular grid of normals."""
     height = len(environment)
-    rays, light = equirect_directions(height).reshape(-1, 3), environment * solid_angles(height)[..., None]
-    light = light.reshape(-1, 3).astype(np.float32)
+    rays = equirect_directions(height).reshape(-1, 3)
+    light = (environment * solid_angles(height)[..., None]).reshape(-1, 3).astype(np.float32)
     return np.stack([(normals @ rays.T).clip(0) @ light for normals in equirect_directions(IRRADIANCE_ROWS)])
 
 
@@ -92,10 +93,15 @@ def lighting_figures(environment: np.ndarray, truth: np.ndarray, where: np.ndarr
 def mask_figures(trusted: np.ndarray | None, seen: np.ndarray | None) -> Figures:
     """How much of the sphere a method trusts and the capture shows, and how well the two agree."""
     sphere = np.True_
-    shares = {"trusted": (trusted, sphere), "seen": (seen, sphere)}
+    parts_of_wholes = {
+        "trusted": (trusted, sphere),
+        "seen": (seen, sphere),
+        "precision": (seen, trusted),
+        "recall": (trusted, seen),
+    }
     return {
         name: float(np.average(part, weights=solid_angles(len(part)) * whole))
-        for name, (part, whole) in (shares | {"precision": (seen, trusted), "recall": (trusted, seen)}).items()
+        for name, (part, whole) in parts_of_wholes.items()
         if part is not None and whole is not None and whole.any()
     }
 

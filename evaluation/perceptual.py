@@ -16,10 +16,11 @@ from torch import Tensor
 from ..formats.errors import PanoLessError
 
 BACKBONE = "timm/vgg16.tv_in1k"
-BACKBONE_REVISION = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"  # scores must not move with the repository
+BACKBONE_REVISION = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"  # pinned, so that scores are reproducible
 LINEAR_LAYERS = "torchmetrics/functional/image/lpips_models/vgg.pth"
 BLOCKS = ((0, 2), (5, 7), (10, 12, 14), (17, 19, 21), (24, 26, 28))  # the convolutions' places in VGG16's features
-IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 
 @cache
@@ -35,7 +36,7 @@ def load_weights() -> dict[str, Tensor]:
 
 
 def _linear_layers() -> dict[str, Tensor]:
-    """The file has torch's old format, which torch reads only by running its pickles. Here they are merely listed.
+    """The file has torch's old format, which torch reads only by running its pickles. This parses them instead.
 
     Five pickles come first: three of headers, the tensors with their storages' keys, and the keys in file order.
     Each storage follows, as a 64-bit count and that many floats."""
@@ -52,11 +53,13 @@ def lpips(image: np.ndarray, truth: np.ndarray, weights: np.ndarray, device: str
     network = {name: tensor.to(device) for name, tensor in load_weights().items()}
     pair = (np.stack([image, truth]) / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
     features = torch.tensor(pair, dtype=torch.float32, device=device).permute(0, 3, 1, 2)
-    shares, total = features.new_tensor(weights)[None, None], 0.0
+    shares = features.new_tensor(weights)[None, None]
+    total = 0.0
     for block, layers in enumerate(BLOCKS):
         features = F.max_pool2d(features, 2) if block else features
         for layer in layers:
-            kernel, bias = network[f"features.{layer}.weight"], network[f"features.{layer}.bias"]
+            kernel = network[f"features.{layer}.weight"]
+            bias = network[f"features.{layer}.bias"]
             features = F.conv2d(features, kernel, bias, padding=1).relu_()
         first, second = F.normalize(features, eps=1e-10).chunk(2)
         distances = F.conv2d((first - second).square_(), network[f"lin{block}.model.1.weight"])

@@ -1,4 +1,4 @@
-"""The job that readies a scene: rendering it if it is not a dataset yet, and noting what is in it."""
+"""The job that prepares a scene: it renders one that is not a dataset yet, and fingerprints the files."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -44,7 +44,8 @@ class DatasetJob:
 
 
 def _examined(folder: Path) -> Dataset:
-    truth, training = read_truth(folder), read_transforms(find_transforms(folder))
+    truth = read_truth(folder)
+    training = read_transforms(find_transforms(folder))
     images = [image for frame in training if (image := find_image(folder / frame.file_path))]
     if not images:
         raise PanoLessError(f"{folder} has none of its training frames, such as {training[0].file_path!r}.")

@@ -74,7 +74,9 @@ class Plan:
 
     def study_rows(self) -> dict[str, list[Run]]:
         """Each study's runs for the first seed. A study takes the paper's scene, or else the first."""
-        rows, names, seed = {}, list(self.sources), self.seeds[0]
+        rows = {}
+        names = list(self.sources)
+        seed = self.seeds[0]
         for study in self._possible_studies if self.studies is None else self.studies:
             scene = STUDY_SCENES[study] if STUDY_SCENES[study] in names else names[0]
             if study == "jitter":

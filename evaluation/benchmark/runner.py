@@ -1,4 +1,4 @@
-"""Running jobs in this process or on a Dask cluster. A job may be started again at any time, and must allow for it."""
+"""Running jobs in this process or on a Dask cluster. Jobs must be idempotent, since they may be restarted."""
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -19,7 +19,7 @@ Runner = Callable[[Sequence[Job]], Iterator[tuple[int, Any]]]  # each job's inde
 
 @dataclass(frozen=True)
 class Failure:
-    """The outcome of a job that raised. Hours of other jobs are worth finishing all the same."""
+    """The outcome of a job that raised. The other jobs still run."""
 
     cause: str
 

@@ -1,4 +1,4 @@
-"""The job that reconstructs a dataset once and scores the result. Whatever it finds done, it keeps."""
+"""The job that reconstructs a dataset once and scores the result. Finished steps are reused."""
 
 import json
 import time
@@ -27,7 +27,10 @@ from .datasets import Dataset
 from .plan import BASELINE, Run
 from .workspace import RUNS, claimed, fingerprint, named
 
-RESULT, TRAINING, SCORES, PICTURES = "result", "training.json", "scores.json", "pictures.npz"
+RESULT = "result"
+TRAINING = "training.json"
+SCORES = "scores.json"
+PICTURES = "pictures.npz"
 PICTURE_ROWS = 256  # of the maps in the figures
 BLUR_ROWS = 256  # as fine as the paper's cubemap
 
@@ -68,7 +71,8 @@ class RunJob:
         capture = self.dataset.folder
         if self.run.jitter:
             capture = write_jittered(capture, folder / "transforms.json", self.run.jitter, self.run.seed)
-        source, device = source_fingerprint(), choose_device(self.settings.device, lambda _: None)  # compiles gsplat
+        source = source_fingerprint()
+        device = choose_device(self.settings.device, lambda _: None)  # compiles gsplat
         compiling: list[float] = []
         start = time.perf_counter()
         with install_timer("numba:compile", compiling.append):
@@ -81,12 +85,15 @@ class RunJob:
         scratch.replace(folder / TRAINING)
 
     def _score(self, result: Path, output: Path, listener: Listener) -> None:
-        protocol, truth = Protocol(lpips=self.lpips, device=self.settings.device), read_truth(self.dataset.folder)
+        protocol = Protocol(lpips=self.lpips, device=self.settings.device)
+        truth = read_truth(self.dataset.folder)
         entry = read_entry(result, truth.tests, device=protocol.device)
-        scores, pictures = {"scores": score(entry, truth, protocol, listener)}, _pictures(entry, truth)
+        scores = {"scores": score(entry, truth, protocol, listener)}
+        pictures = _pictures(entry, truth)
         if self.run.variant == BASELINE:
             blurred = _blurred(entry)
-            scores["blurred"], pictures["blurred"] = score(blurred, truth, protocol), _pictures(blurred, truth)["map"]
+            scores["blurred"] = score(blurred, truth, protocol)
+            pictures["blurred"] = _pictures(blurred, truth)["map"]
         with staged_folder(output, "set of scores") as folder:
             (folder / SCORES).write_text(json.dumps(scores, indent=1, allow_nan=False), encoding="utf-8")
             np.savez_compressed(folder / PICTURES, **pictures)
@@ -94,7 +101,7 @@ class RunJob:
 
 @cache
 def source_fingerprint() -> str:
-    """Of the code that reconstructs. The version number does not move while that is being worked on."""
+    """A hash of the trainer's source, which can change without a new version number."""
     root = Path(__file__).parents[2]
     files = sorted(path for part in ("formats", "trainer") for path in (root / part).rglob("*.py"))
     return fingerprint([path.read_text(encoding="utf-8") for path in files])
@@ -102,10 +109,12 @@ def source_fingerprint() -> str:
 
 def write_jittered(dataset: Path, path: Path, degrees: float, seed: int) -> Path:
     """A pose file for the same frames, with each camera turned by exactly `degrees` about a random axis."""
-    entries, frames = [], read_transforms(find_transforms(dataset))
+    entries = []
+    frames = read_transforms(find_transforms(dataset))
     axes = unit(np.random.default_rng([seed, 1]).normal(size=(len(frames), 3)))
     for frame, turn in zip(frames, Rotation.from_rotvec(degrees * axes, degrees=True).as_matrix(), strict=True):
-        pose, listed = frame.to_world.copy(), dataset / frame.file_path
+        pose = frame.to_world.copy()
+        listed = dataset / frame.file_path
         pose[:3, :3] = pose[:3, :3] @ turn
         mask = find_mask(frame, find_image(listed) or listed)
         entries.append(
@@ -116,12 +125,13 @@ def write_jittered(dataset: Path, path: Path, degrees: float, seed: int) -> Path
 
 
 def _is_trained(folder: Path) -> bool:
-    manifest, training = folder / RESULT / MANIFEST, folder / TRAINING
+    manifest = folder / RESULT / MANIFEST
+    training = folder / TRAINING
     return manifest.is_file() and training.is_file() and read_json(training).get("result") == file_digest(manifest)
 
 
 def _blurred(entry: Entry) -> Entry:
-    """What `--fill blur` makes of the same training run. Texels that it leaves alone are not even resampled."""
+    """What `--fill blur` makes of the same training run. Texels that it does not fill keep their exact values."""
     from ...trainer.fuse.fill import filled_by_blur
     from ...trainer.model import cubemap
 

@@ -169,7 +169,8 @@ def _speed_table(outcomes: Outcomes) -> str:
 
 
 def _sooner(line: Line, baseline: Line, group: str) -> str:
-    reached, goal = line.mean(group, "psnr"), baseline.mean(group, "psnr")
+    reached = line.mean(group, "psnr")
+    goal = baseline.mean(group, "psnr")
     if reached is None or goal is None:
         return ABSENT
     ratio = fmean(baseline.values("run", "seconds")) / fmean(line.values("run", "seconds"))

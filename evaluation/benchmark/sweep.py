@@ -1,4 +1,4 @@
-"""A plan in, a benchmark's folder out."""
+"""Runs a plan and writes the benchmark's folder."""
 
 import json
 from collections.abc import Sequence
@@ -18,7 +18,8 @@ from .runs import RunJob, source_fingerprint
 from .summary import Outcomes, summarise
 from .workspace import FORMAT_VERSION, REPORT, REPORT_KIND, open_workspace
 
-TABLES, RESULTS = "tables.md", "results.json"
+TABLES = "tables.md"
+RESULTS = "results.json"
 
 
 def benchmark(

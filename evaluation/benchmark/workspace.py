@@ -1,4 +1,4 @@
-"""A benchmark's folder. Each dataset and run in it is named after all that decides it, so a rerun finds its own."""
+"""A benchmark's folder. Each dataset and run is named by a hash of its inputs, so a rerun can reuse it."""
 
 import hashlib
 import json
@@ -15,7 +15,9 @@ from ...formats.transforms import read_json
 
 FORMAT_VERSION = 1
 MARKER = "benchmark.json"
-DATASETS, RUNS, REPORT = "datasets", "runs", "report"
+DATASETS = "datasets"
+RUNS = "runs"
+REPORT = "report"
 REPORT_KIND = "benchmark report"
 LONGEST_LABEL = 60  # characters of a folder's name, since file systems limit it
 
@@ -42,14 +44,14 @@ def fingerprint(*facts: Any) -> str:
 
 
 def named(label: str, *facts: Any) -> str:
-    """A file name that shows the label, whatever that holds, and that differs whenever the facts do."""
+    """A safe file name: the label's letters and digits, and a hash of the label and the facts."""
     words = re.sub(r"[^A-Za-z0-9]+", "-", label)[:LONGEST_LABEL].strip("-")
     return f"{words or 'scene'}-{fingerprint(label, *facts)}"
 
 
 @contextmanager
 def claimed(workspace: Path, part: str, name: str) -> Iterator[Path]:
-    """A job's place, once no other process works there. The system releases the claim of a process that dies."""
+    """Lock a job's folder, waiting for other processes. The system releases the lock of a process that dies."""
     if not (workspace / MARKER).is_file():
         raise PanoLessError(f"A worker cannot see {workspace}; every machine needs it at that path.")
     with locked(workspace / part / f".{name}.lock"):
