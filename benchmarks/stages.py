@@ -20,7 +20,7 @@ RESULT = WORK / "result"
 def stop_after(stage: str, dataset: Path) -> None:
     """The standard preset up to `stage`, and then the plainest fusion."""
     plain = {"standard": replace(stages.PRESETS["standard"], sharpening_passes=1)}
-    align = (lambda frames, first, *_: first) if stage == "start" else stages.schedule.align
+    align = (lambda first, *_: first) if stage == "start" else stages.schedule.align
     with mock.patch.dict(stages.PRESETS, plain), mock.patch.object(stages.schedule, "align", align):
         reconstruct(dataset, RESULT, Settings(device="cpu", steps=None if stage == "splat" else 0))
 

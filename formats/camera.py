@@ -46,7 +46,7 @@ class Camera:
         """The same view on another grid of pixels."""
         x, y = width / self.width, height / self.height
         focal, centre = (self.focal[0] * x, self.focal[1] * y), (self.centre[0] * x, self.centre[1] * y)
-        return Camera(self.to_world, width, height, focal, centre)
+        return replace(self, width=width, height=height, focal=focal, centre=centre)
 
     def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
         return replace(self, width=width, height=height, centre=(self.centre[0] - left, self.centre[1] - top))

@@ -113,6 +113,10 @@ class Scene:
     shuffled: bool = False  # frames are listed with one another's poses
     gains: tuple = ((1.0, 1.0, 1.0),)  # taken in turn
     exif: bool = False
+    k1: float = 0.0  # the lens's radial distortion, in OpenCV's model; it is not listed
+    wander: float = 0.0  # degrees by which each camera looks past the object
+    angle: float = ANGLE
+    distance: float = 3.4
 
     def world(self, directions):
         rng = np.random.default_rng(5)
@@ -126,7 +130,10 @@ class Scene:
 
     def poses(self):
         arc = np.linspace(-self.span, self.span, self.views // 2)
-        return [pose(angle, 3) for angle in arc] + [pose(5, angle) for angle in arc]
+        poses = np.array([pose(angle, 3, self.distance) for angle in arc] + [pose(5, a, self.distance) for a in arc])
+        turns = np.random.default_rng(2).uniform(-self.wander, self.wander, (len(poses), 2))
+        poses[:, :3, :3] = poses[:, :3, :3] @ Rotation.from_euler("xy", turns, degrees=True).as_matrix()
+        return list(poses)
 
     def in_world(self, to_world):
         moved = to_world.copy()
@@ -135,8 +142,13 @@ class Scene:
 
     def trace(self, to_world, fine=3):
         """Straight colour, coverage and normals, each the mean of `fine` x `fine` rays."""
-        steps = ((np.arange(fine * self.size) + 0.5) * 2 / (fine * self.size) - 1) * np.tan(ANGLE / 2)
+        steps = ((np.arange(fine * self.size) + 0.5) * 2 / (fine * self.size) - 1) * np.tan(self.angle / 2)
         x, y = np.meshgrid(steps, -steps)
+        if self.k1:
+            radii = np.linspace(0, (-3 * self.k1) ** -0.5 if self.k1 < 0 else 2, 2000)[1:]
+            x, y = np.array([x, y]) * np.interp(
+                np.hypot(x, y), radii + self.k1 * radii**3, 1 / (1 + self.k1 * radii**2)
+            )
         rays = normalised(np.stack([x, y, -np.ones_like(x)], -1) @ to_world[:3, :3].T)
         eye = to_world[:3, 3]
         hit, points, normals = (
@@ -188,7 +200,7 @@ class Scene:
             turn = Rotation.from_rotvec(self.jitter * normalised(rng.normal(size=3)), degrees=True)
             listed[:3, :3] = listed[:3, :3] @ turn.as_matrix()
             frames.append({"file_path": name, "transform_matrix": listed.tolist()})
-        angle = 2 * np.arctan(np.tan(ANGLE / 2) / self.zoom)
+        angle = 2 * np.arctan(np.tan(self.angle / 2) / self.zoom)
         (folder / "transforms.json").write_text(json.dumps({"camera_angle_x": angle, "frames": frames}))
         return folder
 

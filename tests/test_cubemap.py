@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from panoless.formats import sphere
 from panoless.trainer.model import cubemap
-from panoless.trainer.model.optics import fresnel
+from panoless.trainer.model.material import fresnel
 
 seeds, sizes = st.integers(0, 10**6), st.sampled_from([2, 4, 16])
 

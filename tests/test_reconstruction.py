@@ -57,7 +57,7 @@ def test_a_new_view_matches_the_truth(result, tmp_path):
     assert not normals[alpha == 0].any() and not image[alpha == 0][:, :3].mean() > 1e-4
 
 
-def test_a_result_without_nearness_is_drawn_under_distant_light(result, tmp_path):
+def test_a_result_without_inverse_depths_is_drawn_under_distant_light(result, tmp_path):
     stored = shutil.copytree(result, tmp_path / "stored")
     with np.load(result / "surface.npz") as saved:
         np.savez(stored / "surface.npz", **{name: saved[name] for name in ("coefficients", "origin", "cell")})
@@ -100,6 +100,20 @@ def test_shaky_poses_and_a_wrong_lens_are_corrected_far_from_the_origin(solve, t
         assert camera.focal[0] == pytest.approx(64 / np.tan(0.3), rel=0.005)
     _, normals, _, alpha, true_normals = drawn(scene, tmp_path / "out", tmp_path)
     assert degrees(normals, true_normals)[alpha == 1].mean() < 0.4
+
+
+def test_unlisted_distortion_is_solved_and_none_stays_none(tmp_path, device):
+    scenes = [Scene(size=256, views=20, angle=1.0, distance=4.5, wander=14, k1=k1) for k1 in (-0.2, 0.0)]
+    bent, straight = (
+        reconstruct(scene.write(tmp_path / f"in{n}"), tmp_path / f"out{n}", Settings(device=device, steps=12))
+        for n, scene in enumerate(scenes)
+    )
+    assert bent.report["residuals"]["distortion_k1"] == pytest.approx(-0.2, abs=0.03)
+    assert json.loads((tmp_path / "out0/cameras.json").read_text())["k1"] == pytest.approx(-0.2, abs=0.03)
+    assert "k1" not in json.loads((tmp_path / "out1/cameras.json").read_text())
+    both = (bent.visibility > 0.5) & (straight.visibility > 0.5)
+    assert bent.report["coverage"] > 0.95 * straight.report["coverage"] > 0.4
+    assert scenes[0].psnr(bent.environment, both) > scenes[1].psnr(straight.environment, both) - 1
 
 
 def test_a_fixed_focal_length_stays_as_it_is_listed(tmp_path):
@@ -210,22 +224,23 @@ def test_a_given_reflectance_scales_the_map(solve):
     assert result.report["material"]["source"] == "given"
 
 
-@pytest.mark.parametrize("kind", [{"border": 0.1}, {"curvature": 0.3}])
-def test_a_tilted_rectangular_mirror_is_found_with_a_frame_or_a_curve(solve, tmp_path, kind):
+@pytest.mark.parametrize("kind", [{}, {"border": 0.1}, {"curvature": 0.3}])
+def test_a_tilted_rectangular_mirror_is_found_plain_framed_or_curved(solve, tmp_path, kind):
     scene = Scene(flat=True, span=35, size=160, **kind)
     result = solve(scene)
-    assert scene.psnr(result.environment, result.visibility > 0.5) > 38 and 0.03 < result.report["coverage"] < 0.3
+    assert scene.psnr(result.environment, result.visibility > 0.5) > 38
+    assert 0.03 < result.report["coverage"] < (0.3 if scene.curvature else 0.2)
     _, normals, _, alpha, true_normals = drawn(scene, tmp_path / "out", tmp_path)
-    assert np.median(degrees(normals, true_normals)[alpha == 1]) < 0.3
+    assert np.median(degrees(normals, true_normals)[alpha == 1]) < 0.2
 
 
-@pytest.mark.parametrize("curvature", [1.1, -0.45])
-def test_a_round_mirror_is_found_whether_deeply_domed_or_hollow(solve, tmp_path, curvature):
-    scene = Scene(flat=True, disc=True, curvature=curvature, span=40, size=160)
+@pytest.mark.parametrize(("curvature", "span"), [(1.1, 40), (0.9, 30), (-0.45, 40), (-0.45, 30)])
+def test_a_round_mirror_is_found_whether_deeply_domed_or_hollow(solve, tmp_path, curvature, span):
+    scene = Scene(flat=True, disc=True, curvature=curvature, span=span, size=160)
     result = solve(scene)
     assert scene.psnr(result.environment, result.visibility > 0.5) > 42
     _, normals, _, alpha, true_normals = drawn(scene, tmp_path / "out", tmp_path)
-    assert np.median(degrees(normals, true_normals)[alpha == 1]) < 0.6
+    assert np.quantile(degrees(normals, true_normals)[alpha == 1], 0.8) < 0.3
 
 
 MATTE_BOWL = Scene(matte=True, flat=True, disc=True, curvature=-0.4, span=35)

@@ -1,128 +1,73 @@
-"""The spline against an exact ellipsoid, and Align's Jacobians against finite differences."""
+"""The spline and what rays see of it, against exact shapes."""
 
 from dataclasses import replace
-from itertools import product
 
+import cv2
 import numpy as np
 import pytest
-from analytic import ANGLE, SHAPE, Scene, normalised, pose
-from panoless.formats.camera import Camera
-from panoless.trainer.align.rows import NEARNESS, Rows, outline_rows, reflection_rows
+from analytic import Scene, normalised
 from panoless.trainer.capture.loading import cut_out
-from panoless.trainer.model import cubemap
-from panoless.trainer.model.hits import look, pixel_centres, rig_of
-from panoless.trainer.model.poses import Poses
-from panoless.trainer.model.surface import Surface
+from panoless.trainer.model import sensor
+from panoless.trainer.model.hits import cast
+from panoless.trainer.model.sensor import Sensor, pixel_centres
 from panoless.trainer.model.surroundings import FAR
-from panoless.trainer.solver.skyline import PANEL, Skyline
 from panoless.trainer.start.hull import Cone
 from scipy import ndimage
-
-CELL, CAMERA = 0.1, Camera.from_angle(pose(20, 10), 128, 128, ANGLE)
-POINTS = np.moveaxis(np.indices((27, 27, 27)), 0, -1) * CELL - 1.3
+from shapes import CAMERA, ELLIPSOID, POINTS, two_balls
 
 
-def spline_of(values):
-    return Surface(ndimage.spline_filter(values, mode="nearest").astype(np.float32), np.full(3, -1.3), CELL)
+def hits_of(surface, camera, pixels, inverse_depth=0.0):
+    return cast(surface, sensor.rays(camera, pixels), FAR + np.float32(inverse_depth))
 
 
-ELLIPSOID = spline_of(0.6 * (np.linalg.norm(POINTS @ np.linalg.inv(SHAPE).T, axis=-1) - 1))
-
-
-def sight_of(surface, camera, pixels, nearness=0.0):
-    views, walls = np.zeros(len(pixels), np.int32), FAR + np.float32(nearness)
-    return look(surface, rig_of([camera]), views, pixels.astype(np.float32), walls=walls)
+@pytest.mark.parametrize("k1", [-0.5, 0.3])
+def test_rays_are_distorted_as_opencv_has_it(k1):
+    lens, pixels = replace(Sensor.of(CAMERA), k1=k1), np.random.default_rng(0).uniform(20, 108, (100, 2))
+    local = sensor.rays(lens, pixels).direction @ lens.axes
+    projected = cv2.projectPoints(local, (0, 0, 0), (0, 0, 0), lens.intrinsics, np.array([k1, 0, 0, 0]))[0][:, 0]
+    np.testing.assert_allclose(projected, pixels, atol=1e-3)
+    pinhole, places = sensor.pinhole(lens, np.arange(128**2))
+    rays = sensor.rays(lens, pixel_centres(np.arange(128**2), 128))
+    misses = pinhole.project(rays.origin + rays.direction)[0] - pixel_centres(places, pinhole.width)
+    assert np.abs(misses).max() <= 0.501 and places.max() < pinhole.width * pinhole.height
 
 
 @pytest.mark.parametrize("surface", [ELLIPSOID, ELLIPSOID.subdivided(), ELLIPSOID.subdivided().subdivided()])
 def test_rays_find_the_ellipsoid(surface):
     _, alpha, normals = Scene().trace(CAMERA.to_world, fine=1)
-    sight, inside = sight_of(surface, CAMERA, pixel_centres(np.arange(128**2), 128)), alpha.ravel() > 0
-    assert np.count_nonzero((sight.distance > 0) != inside) <= 2
-    assert np.quantile(np.abs(sight.normal - normals.reshape(-1, 3))[inside], 0.99) < 1e-3
-    assert sight.escapes[sight.distance > 0].all()
+    hits, inside = hits_of(surface, CAMERA, pixel_centres(np.arange(128**2), 128)), alpha.ravel() > 0
+    assert np.count_nonzero((hits.distance > 0) != inside) <= 2
+    assert np.quantile(np.abs(hits.normal - normals.reshape(-1, 3))[inside], 0.99) < 1e-3
+    assert hits.escapes[hits.distance > 0].all()
 
 
 def test_a_footprint_is_how_the_reflection_changes_across_a_pixel():
     pixels = np.random.default_rng(0).uniform(40, 88, (100, 2))
-    patch = sight_of(ELLIPSOID, CAMERA, pixels).patch
+    hits = hits_of(ELLIPSOID, CAMERA, pixels)
     for axis, step in enumerate(0.2 * np.eye(2)):
-        ahead, behind = (sight_of(ELLIPSOID, CAMERA, pixels + shift).reflected for shift in (step, -step))
-        np.testing.assert_allclose(patch[:, 3 + 3 * axis : 6 + 3 * axis], (ahead - behind) / 0.4, atol=3e-4)
+        ahead, behind = (hits_of(ELLIPSOID, CAMERA, pixels + shift).direction for shift in (step, -step))
+        np.testing.assert_allclose((hits.across, hits.down)[axis], (ahead - behind) / 0.4, atol=3e-4)
 
 
 def test_reflections_between_two_balls_do_not_escape():
-    centres = np.array([[0, 0.55, 0], [0, -0.55, 0]])
-    balls = spline_of(np.linalg.norm(POINTS[..., None, :] - centres, axis=-1).min(-1) - 0.4)
-    sight = sight_of(balls, CAMERA, pixel_centres(np.arange(128**2), 128))
-    sight = sight[np.flatnonzero(sight.distance > 0)]
-    to_other = centres[(sight.point[:, 1] > 0).astype(int)] - sight.point
-    ahead, miss = (to_other * sight.reflected).sum(1), np.linalg.norm(np.cross(to_other, sight.reflected), axis=1)
+    balls, centres, _ = two_balls()
+    hits = hits_of(balls, CAMERA, pixel_centres(np.arange(128**2), 128))
+    hits = hits.take(np.flatnonzero(hits.distance > 0))
+    to_other = centres[(hits.point[:, 1] > 0).astype(int)] - hits.point
+    ahead, miss = (to_other * hits.direction).sum(1), np.linalg.norm(np.cross(to_other, hits.direction), axis=1)
     blocked = (ahead > 0) & (miss < 0.4)
-    assert blocked.sum() > 50 and (blocked == ~sight.escapes)[np.abs(miss - 0.4) > 0.02].all()
+    assert blocked.sum() > 50 and (blocked == ~hits.escapes)[np.abs(miss - 0.4) > 0.02].all()
 
 
-def test_reflections_end_on_near_walls_and_spread_as_their_neighbours_do():
+def test_reflections_end_on_near_surroundings_and_spread_as_their_neighbours_do():
     pixels = np.random.default_rng(0).uniform(40, 88, (200, 2))
-    far, near = (sight_of(ELLIPSOID, CAMERA, pixels, nearness) for nearness in (0, 0.25))
-    np.testing.assert_allclose(normalised(4 * near.reflected - near.point), far.reflected, atol=1e-5)
-    ahead, behind = (sight_of(ELLIPSOID, CAMERA, np.add(pixels, [dx, 0]), 0.25).reflected for dx in (0.5, -0.5))
-    np.testing.assert_allclose(near.patch[:, 3:6], ahead - behind, atol=3e-4)
+    far, near = (hits_of(ELLIPSOID, CAMERA, pixels, inverse_depth) for inverse_depth in (0, 0.25))
+    np.testing.assert_allclose(normalised(4 * near.direction - near.point), far.direction, atol=1e-5)
+    ahead, behind = (hits_of(ELLIPSOID, CAMERA, np.add(pixels, [dx, 0]), 0.25).direction for dx in (0.5, -0.5))
+    np.testing.assert_allclose(near.across, ahead - behind, atol=3e-4)
 
 
-@pytest.mark.parametrize(
-    ("kind", "moving"), [*product(["reflection", "outline"], ["shape", *range(7)]), ("reflection", NEARNESS)]
-)
-def test_jacobians_match_finite_differences(kind, moving):
-    rng, rig, rows = np.random.default_rng(0), rig_of([CAMERA]), Rows.blank(200)
-    atlas = (cubemap.node_directions(64) @ rng.normal(size=(3, 1))).repeat(4, -1).astype(np.float32)
-    if kind == "reflection":
-        pixels = rng.uniform(38, 90, (200, 2)).astype(np.float32)
-        distances, slopes = sight_of(ELLIPSOID, CAMERA, pixels).distance.copy(), np.empty((200, 3), np.float32)
-        walls, scales = FAR + np.float32(0.2), np.ones(200, np.float32)
-        reflection_rows(0, 200, ELLIPSOID.field, walls, rig, pixels, distances, scales, atlas, rows.jacobian, slopes)
-    else:
-        alpha = Scene().trace(CAMERA.to_world)[1]
-        pixels = pixel_centres(np.resize(np.flatnonzero((alpha > 0.1) & (alpha < 0.9)), 200), 128)
-        outline_rows(0, 200, ELLIPSOID.field, rig, pixels, rows.jacobian, rows.residual)
-    shape = (moving == "shape") * 0.2 * np.sin(POINTS @ [3, 1, -2]).astype(np.float32)
-    camera = np.array([moving == term for term in range(8)], float)
-
-    def predicted(amount):
-        surface = replace(ELLIPSOID, coefficients=ELLIPSOID.coefficients + np.float32(amount) * shape)
-        (moved,) = Poses([CAMERA], amount * camera[None, :6], amount * camera[6]).cameras()
-        if kind == "reflection":
-            return cubemap.sample(atlas, sight_of(surface, moved, pixels, 0.2 + amount * camera[NEARNESS]).reflected)[
-                :, 3
-            ]
-        scratch = Rows.blank(200)
-        outline_rows(0, 200, surface.field, rig_of([moved]), pixels, scratch.jacobian, scratch.residual)
-        return -scratch.residual
-
-    support = np.ravel_multi_index(np.indices((4, 4, 4)).reshape(3, -1), shape.shape)
-    analytic = (rows.shape * shape.ravel()[rows.first[:, None] + support]).sum(1) + rows.camera @ camera
-    numeric = (predicted(3e-3) - predicted(-3e-3)) / 6e-3
-    assert np.abs(analytic - numeric).mean() < 0.02 * np.abs(numeric).mean()
-
-
-def test_the_skyline_solves_like_a_dense_matrix():
-    rng = np.random.default_rng(0)
-    skyline = Skyline.narrowest(np.abs(ELLIPSOID.coefficients) < 0.03)
-    nodes = np.argwhere(skyline.unknown >= 0)[np.argsort(skyline.unknown[skyline.unknown >= 0])]
-    lower = np.tril(rng.normal(size=(len(nodes),) * 2) * (np.abs(nodes[:, None] - nodes).max(-1) <= 3))
-    matrix, entries = lower + np.tril(lower, -1).T + 40 * np.eye(len(nodes)), np.zeros(skyline.size, np.float32)
-    rows, columns = np.nonzero(np.tril(matrix))
-    entries[skyline.column_offsets[columns] + PANEL * rows] = matrix[rows, columns]
-    indefinite = entries.copy()
-    indefinite[skyline.column_offsets[PANEL] + PANEL * PANEL] = -1
-    with pytest.raises(np.linalg.LinAlgError):  # and no thread is left waiting for that panel
-        skyline.factorise(indefinite, 0)
-    factor, right = skyline.factorise(entries, 0), normalised(rng.normal(size=(len(nodes), 3)))
-    assert len(factor.panels) > 3 and skyline.size < 0.6 * matrix.size
-    np.testing.assert_allclose(factor.backward(factor.forward(right)), np.linalg.solve(matrix, right), atol=1e-6)
-
-
-def test_a_step_moves_the_surface_but_makes_no_new_piece():
+def test_a_step_moves_the_surface_but_makes_no_new_component():
     change = np.full(POINTS.shape[:3], -0.02, np.float32)
     change[:3, :3, :3] = -5
     moved = ELLIPSOID.moved(change, np.ones(change.shape, bool))

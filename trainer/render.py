@@ -14,57 +14,25 @@ from ..formats.images import write_exr
 from ..formats.paths import bare
 from ..formats.sphere import unit
 from ..formats.transforms import read_transforms
-from .compute.jit import kernel
-from .compute.threads import spread
-from .compute.vectors import along, dot, normalised, put_vector, vector_at
 from .model import cubemap
-from .model.footprints import reflected_light
-from .model.optics import fresnel, reflect
 from .model.reflector import Reflector
-from .model.spline import MISS, Field, trace_reflection, value_and_gradient
-from .model.surroundings import redirected
+from .model.shading import shade
 from .output.progress import Progress
 from .output.result import read_scene
 from .raster.device import choose_device
 
-MOST_BOUNCES = 5
 SUPERSAMPLING = 2  # along each axis
 BAND_PIXELS = 1 << 20  # drawn at a time, which bounds the memory for any size of image
 
 Painter = Callable[[Camera], tuple[np.ndarray, np.ndarray]]
 
 
-@kernel
-def _follow(start: int, stop: int, field: Field, paths: np.ndarray, cosines: np.ndarray) -> None:
-    """Bounce (point, normal, reflected ray) rows on until they leave the object, noting each bounce's cosine.
-    Each row then ends with the last point and ray."""
-    for row in range(start, stop):
-        point, normal, ray = vector_at(paths, row, 0), vector_at(paths, row, 3), vector_at(paths, row, 6)
-        for bounce in range(cosines.shape[1]):
-            distance = trace_reflection(field, point, normal, ray)
-            if distance == MISS:
-                break
-            point = along(point, ray, distance)
-            normal = normalised(value_and_gradient(field, point)[1])
-            cosines[row, bounce], ray = abs(dot(ray, normal)), reflect(ray, normal)
-        put_vector(paths, row, 3, point)
-        put_vector(paths, row, 6, ray)
-
-
 def _samples(reflector: Reflector, camera: Camera, atlas: np.ndarray) -> np.ndarray:
     """(H, W, 7): premultiplied colour, alpha and weighted normal at each pixel's centre."""
     seen = reflector.seen_by(camera)
-    sight, again = seen.sight, np.flatnonzero(seen.sight.bounce > 0)
-    mirroring = fresnel(seen.reflectance, sight.cosine[:, None], seen.dip)
-    if reflector.surface and len(again):
-        paths = np.column_stack([sight.point[again], sight.normal[again], sight.reflected[again]])
-        cosines = np.zeros((len(again), MOST_BOUNCES))  # grazing reflects everything, so 0 is no bounce
-        spread(_follow, len(again), reflector.surface.field, paths, cosines)
-        sight.reflected[again] = redirected(reflector.walls, paths[:, 3:])
-        mirroring[again] *= fresnel(seen.reflectance[again, None], cosines[..., None], seen.dip).prod(1)
-    colour = mirroring * reflected_light(atlas, sight.patch) + seen.diffuse
+    colour = shade(reflector, seen, atlas)
     image = np.zeros((camera.height * camera.width, 7), np.float32)
-    image[seen.pixels] = np.column_stack([colour, np.ones_like(seen.alpha), sight.normal]) * seen.alpha[:, None]
+    image[seen.pixels] = np.column_stack([colour, np.ones_like(seen.alpha), seen.hits.normal]) * seen.alpha[:, None]
     return image.reshape(camera.height, camera.width, 7)
 
 
@@ -72,7 +40,9 @@ def draw(reflector: Reflector, camera: Camera, atlas: np.ndarray) -> tuple[np.nd
     """Linear premultiplied RGBA, and unit world normals that are zero off the object.
 
     Surfels without a surface were fitted to their own aliasing, so they are drawn with one sample to a pixel."""
-    fine, bands, rows = SUPERSAMPLING if reflector.surface else 1, [], max(16, BAND_PIXELS // camera.width // 16 * 16)
+    fine = SUPERSAMPLING if reflector.surface else 1
+    rows = max(16, BAND_PIXELS // camera.width // 16 * 16)
+    bands = []
     for top in range(0, camera.height, rows):
         band = camera.cropped(0, top, camera.width, min(rows, camera.height - top))
         samples = _samples(reflector, band.resized(fine * band.width, fine * band.height), atlas)

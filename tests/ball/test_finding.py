@@ -12,10 +12,11 @@ from panoless.footage.ball.sightings import find_sightings
 from panoless.footage.ball.views import ball_camera, headings, reflections
 from panoless.footage.sources import find_footage
 from panoless.formats.errors import PanoLessError
-from panoless.trainer.model.hits import look, rig_of
-from panoless.trainer.model.optics import STEEL_DIP, fresnel
+from panoless.trainer.model.hits import cast
+from panoless.trainer.model.material import STEEL_DIP, fresnel
+from panoless.trainer.model.sensor import rays
 from panoless.trainer.model.surroundings import FAR
-from panoless.trainer.routes.ball import unit_sphere
+from panoless.trainer.start.sphere import unit_sphere
 from PIL import Image
 from tripod import Shoot, conductor, normalised
 
@@ -107,9 +108,9 @@ def test_shuffled_brackets_are_sorted_into_their_positions(tmp_path):
 def test_the_closed_form_is_the_trainers_image_model(x, y, focal, nearness):
     camera = ball_camera(Ellipse.circle(x, y, 90), (640, 480), focal)
     pixels = np.float32([x, y]) + np.random.default_rng(0).uniform(-60, 60, (50, 2)).astype(np.float32)
-    sight = look(unit_sphere(), rig_of([camera]), np.zeros(50, np.int32), pixels, walls=FAR + np.float32(nearness))
-    np.testing.assert_allclose(headings(camera, pixels, nearness)[0], sight.reflected, atol=2e-3)
-    np.testing.assert_allclose(reflections(camera, sight.reflected, nearness)[0], pixels, atol=0.1)
+    hits = cast(unit_sphere(), rays(camera, pixels), FAR + np.float32(nearness))
+    np.testing.assert_allclose(headings(camera, pixels, nearness)[0], hits.direction, atol=2e-3)
+    np.testing.assert_allclose(reflections(camera, hits.direction, nearness)[0], pixels, atol=0.1)
 
 
 @pytest.mark.parametrize("index", [3.1 + 3.3j, 2.9 + 3.0j], ids=["chromium", "iron"])

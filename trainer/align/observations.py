@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from ...formats.camera import Camera
 from ...parallel import each
 from ..capture.frame import Frame, well_lit
-from ..model.hits import pixel_centres
+from ..model.sensor import Rays, Reading, pixel_centres, rays, read
 
 OUTLINE_BLUR = 0.7  # pixels; takes the stairs out of a hard mask and moves a curved outline by next to nothing
 
@@ -32,12 +31,26 @@ class Samples:
     def __len__(self) -> int:
         return len(self.views)
 
+    def read(self, frames: list[Frame]) -> Reading:
+        parts = (read(frame, self.pixels[part], self.colours[part]) for frame, part in _by_view(frames, self.views))
+        return Reading(*map(np.concatenate, zip(*parts, strict=True)))
 
-def rays_of(points: Outline | Samples, cameras: list[Camera]) -> tuple[np.ndarray, np.ndarray]:
-    """Origins and unit directions."""
-    parts = np.split(points.pixels, np.searchsorted(points.views, np.arange(1, len(cameras))))
-    rays = np.concatenate([camera.rays(pixels) for camera, pixels in zip(cameras, parts, strict=True)])
-    return np.array([camera.position for camera in cameras])[points.views], rays
+    def clean(self, frames: list[Frame], rim: float) -> tuple[Samples, np.ndarray]:
+        """Those of the usual exposure that are well inside the outline and not clipped, and their light."""
+        light, ceiling = self.read(frames)
+        is_usual = well_lit([frame.exposure[1] for frame in frames])[self.views]
+        kept = np.flatnonzero(is_usual & (self.insets > rim + 1) & (light < ceiling).all(1))
+        return self[kept], light[kept]
+
+
+def rays_of(points: Outline | Samples, frames: list[Frame]) -> Rays:
+    parts = (rays(frame.camera, points.pixels[part]) for frame, part in _by_view(frames, points.views))
+    return Rays(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _by_view(frames: list[Frame], views: np.ndarray) -> list[tuple[Frame, slice]]:
+    starts = np.searchsorted(views, np.arange(len(frames) + 1))
+    return [(frame, slice(starts[view], starts[view + 1])) for view, frame in enumerate(frames)]
 
 
 def _views(parts: list[np.ndarray]) -> np.ndarray:
@@ -48,7 +61,8 @@ def draw_outline(frames: list[Frame], count: int, rng: np.random.Generator) -> O
     """About `count` points where the masks cross one half, to a fraction of a pixel."""
 
     def crossings(frame: Frame) -> np.ndarray:
-        level, found = cv2.GaussianBlur(frame.mask.astype(np.float32), (0, 0), OUTLINE_BLUR) - 127.5, []
+        level = cv2.GaussianBlur(frame.mask.astype(np.float32), (0, 0), OUTLINE_BLUR) - 127.5
+        found = []
         for flip, lines in ((1, level), (-1, level.T)):
             rows, columns = np.nonzero((lines[:, :-1] > 0) != (lines[:, 1:] > 0))
             before, after = lines[rows, columns], lines[rows, columns + 1]
@@ -71,13 +85,3 @@ def draw_samples(frames: list[Frame], count: int, rng: np.random.Generator) -> S
 
     pixels, colours, insets = zip(*each(draw, zip(frames, rng.spawn(len(frames)), strict=True)), strict=True)
     return Samples(_views(list(pixels)), np.concatenate(pixels), np.concatenate(colours), np.concatenate(insets))
-
-
-def clean_samples(
-    frames: list[Frame], samples: Samples, exposures: np.ndarray, rim: float
-) -> tuple[Samples, np.ndarray]:
-    """The samples of the usual exposure that are well inside the outline and not clipped, and their light."""
-    usual, ceilings = well_lit(exposures[:, 1]), np.array([frame.ceiling for frame in frames])
-    kept = usual[samples.views] & (samples.insets > rim + 1) & (samples.colours.max(1) < ceilings[samples.views])
-    samples = samples[np.flatnonzero(kept)]
-    return samples, samples.colours / exposures[samples.views]

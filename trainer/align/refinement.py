@@ -4,9 +4,8 @@ import numpy as np
 from scipy import ndimage
 
 from ...formats.sphere import unit
-from ..model.hits import look
+from ..model.hits import Hits
 from ..model.surface import Surface
-from .observations import Samples
 
 TIGHT = 0.5  # radians that the normal may turn over one cell; a cubic follows no more than that well
 TIGHT_SHARE = 0.08  # of the surface; with more, the whole grid is refined
@@ -27,7 +26,7 @@ def _tightness(surface: Surface, points: np.ndarray, eyes: np.ndarray) -> np.nda
 
 
 def is_too_coarse(surface: Surface, eyes: np.ndarray) -> bool:
-    tightness = _tightness(surface, surface.origin + surface.cell * (np.argwhere(surface.crossed_cells()) + 0.5), eyes)
+    tightness = _tightness(surface, surface.cell_centres(surface.crossed_cells()), eyes)
     return bool(np.mean(tightness[tightness > 0] > TIGHT) > TIGHT_SHARE)
 
 
@@ -42,8 +41,7 @@ def refined_region(surface: Surface, eyes: np.ndarray) -> tuple[Surface, np.ndar
     return (fine, scores >= tight[-REGION_SIZES[1] :][0]) if len(tight) >= REGION_SIZES[0] else None
 
 
-def lands_in(region: np.ndarray, surface: Surface, rig: np.ndarray, samples: Samples) -> np.ndarray:
-    """Which samples see the surface within the region."""
-    sight = look(surface, rig, samples.views, samples.pixels)
-    nodes = ((sight.point - surface.origin) / surface.cell + 0.5).astype(int)
-    return region.take(np.ravel_multi_index(nodes.T, region.shape, mode="clip")) & sight.escapes
+def lands_in(region: np.ndarray, surface: Surface, hits: Hits) -> np.ndarray:
+    """Which hits lie within the region, and reflect the surroundings."""
+    nodes = ((hits.point - surface.origin) / surface.cell + 0.5).astype(int)
+    return region.take(np.ravel_multi_index(nodes.T, region.shape, mode="clip")) & hits.escapes

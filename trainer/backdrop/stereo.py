@@ -1,40 +1,30 @@
-"""How far away the backdrop is. The cameras move much further than reflections do, so they measure it better."""
+"""How far away the backdrop is. The cameras move much further than reflections do, so they measure it better.
+
+This is Align's model of the surroundings and its elimination of the map, on rays that come straight from the cameras.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
-from ..model import cubemap
-from ..model.surroundings import redirected
+from ..align.agreement import Tone, fit_map, map_columns
+from ..model import surroundings
+from ..solver.gauss_newton import solve_alone
 
-SIZE = 16  # of the walls' atlas
-# The size of the map, the size at which the nearness changes, and the step by which it does.
-LEVELS = ((16, 2, 0.05), (32, 4, 0.02), (64, 8, 0.008), (128, SIZE, 0.003))
-OFFSETS = np.arange(-2, 3)  # steps
-RUNS = 8  # of neighbouring views, which go to the two halves in turn
-SHARPNESS = 8.0  # how strongly the best offset outweighs the worst, as a natural logarithm
-NOISE = 0.005  # in the values' units; offsets that differ by less tell nothing
+SIZES = (16, 16, 32, 32, 64, 64, 128, 128)  # of the map, in each iteration
+SIGMA = 0.003  # of the difference between the changes to neighbouring nodes' inverse depths
 
 
-def swept_walls(walls: np.ndarray, rays: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Move the `walls` until (N, 6) rays that end at the same place have the same `values`. They are in view order."""
-    walls, half = cubemap.enlarged(walls, SIZE), np.arange(len(rays)) * RUNS // len(rays) % 2 == 1
-    for size, coarse, step in LEVELS:
-        ends = [redirected(walls + np.float32(offset), rays) for offset in OFFSETS * step]
-        misfits = np.array([_misfits(directions, values, half, size) for directions in ends])
-        shared = np.flatnonzero(np.isfinite(misfits).all(0))
-        places, ones = ends[len(ends) // 2][shared], np.ones((len(shared), 3))
-        sums = np.stack([cubemap.scatter(places, np.column_stack([one[shared], ones]), coarse) for one in misfits])
-        costs = sums[..., 0] / (sums[..., 1] + 1e-9)
-        contrast = np.ptp(costs, axis=0)
-        votes = np.exp(-SHARPNESS * (costs - costs.min(0)) / (contrast + NOISE))
-        weight = contrast * sums[0, ..., 1]
-        change = step * np.tensordot(OFFSETS, votes, 1) / votes.sum(0) * weight / (weight + weight.mean() + 1e-9)
-        walls = (walls + cubemap.enlarged(change[..., None].repeat(4, -1).astype(np.float32), SIZE)).clip(0)
-    return walls
-
-
-def _misfits(directions: np.ndarray, values: np.ndarray, half: np.ndarray, size: int) -> np.ndarray:
-    """How far each value is from what the other half shows in its direction, if that shows anything."""
-    columns = np.stack([values * half, half, values * ~half, ~half], 1)
-    found = cubemap.sample(cubemap.scatter(directions, columns, size), directions)
-    total, count = np.where(half[:, None], found[:, 2:], found[:, :2]).T
-    return np.abs(values - total / np.where(count > 1, count, np.nan))
+def refined_depths(inverse_depths: np.ndarray, origins: np.ndarray, rays: np.ndarray, light: np.ndarray) -> np.ndarray:
+    """Change them until rays that end at the same place bring the same light. All three are (N, 3)."""
+    observed = Tone.fitted(light, np.inf).compress(light)
+    change = replace(surroundings.blocks()["relief"], sigma=np.array([SIGMA]))
+    refined = inverse_depths
+    for size in SIZES:
+        directions = surroundings.redirected(refined, origins, rays)
+        agreement = fit_map(directions, observed, np.ones(len(rays), np.float32), size)
+        per_inverse_depth = surroundings.direction_adjoint(origins.T, rays.T, (directions.T, 0), agreement.slopes.T)[2]
+        columns = surroundings.columns({"relief": change}, directions, per_inverse_depth)["relief"]
+        change = solve_alone(change, columns, agreement.residual, map_columns(directions, agreement))
+        refined = (inverse_depths + surroundings.atlas_of(change.value)).clip(*surroundings.LIMITS)
+    return refined

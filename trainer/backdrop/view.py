@@ -1,23 +1,24 @@
 """The backdrop's own map, and how it completes that of the reflections."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 
+from ...formats.sphere import unit
 from ...parallel import each
 from ..capture.frame import Frame, well_lit
 from ..fuse.radiance import solve_map
 from ..fuse.reflections import Reflections
-from ..model import cubemap
-from ..model.surroundings import redirected
-from ..trust.visibility import Trust, judge
-from .stereo import swept_walls
+from ..model import cubemap, sensor
+from ..model.surroundings import FAR, redirected
+from ..trust.visibility import Trust, assess
+from .stereo import refined_depths
 
 PIXELS = (20_000, 1_000_000)  # the fewest that are worth a map, and the most that are used
-SWEPT_PIXELS = 200_000
-MAP_SIZE, PIECES = 256, 32  # along a cube face
-NEIGHBOURS = np.array([[[0.5, 0.5]], [[1.5, 0.5]], [[0.5, 1.5]]])  # a texel's centre, and those to its right and below
+STEREO_PIXELS = 120_000
+MAP_SIZE = 256
+CELLS = 32  # along a cube face; each is judged as a voxel of the surface is
 
 
 @dataclass(frozen=True)
@@ -26,54 +27,50 @@ class DirectView:
     trust: Trust
 
 
-def view_backdrop(frames: list[Frame], walls: np.ndarray, has_parallax: bool = True) -> DirectView | None:
-    """If the cameras' movement gives it parallax, the `walls` are only a first guess at its distance."""
+def view_backdrop(frames: list[Frame], inverse_depths: np.ndarray, has_parallax: bool = True) -> DirectView | None:
+    """If the cameras' movement gives it parallax, the `inverse_depths` are only a first guess."""
     shown = sum(np.count_nonzero(frame.backdrop.clear) for frame in frames if frame.backdrop)
     if shown < PIXELS[0]:
         return None
     frames = [frame for frame in frames if frame.backdrop]
-    stride = int(np.ceil(np.sqrt(shown / PIXELS[1])))
-    texels = each(lambda frame: _texels(frame, stride), frames)
-    walls = _swept(frames, texels, walls) if has_parallax else walls
-    views = each(lambda pair: _measure(pair[0], *pair[1], walls, stride), zip(frames, texels, strict=True))
+    if has_parallax:
+        lit = list(compress(frames, well_lit([frame.gain for frame in frames])))
+        far = each(lambda frame: _measure(frame, FAR, shown / STEREO_PIXELS), lit)
+        origins = np.repeat([frame.camera.position for frame in lit], [len(view.weight) for view in far], 0)
+        rays, light = (np.concatenate(part) for part in zip(*((v.direction, v.radiance) for v in far), strict=True))
+        inverse_depths = refined_depths(inverse_depths, origins.astype(np.float32), rays, light)
+    views = each(lambda frame: _measure(frame, inverse_depths, shown / PIXELS[1]), frames)
     solution = solve_map(views, MAP_SIZE, 2)
-    return DirectView(solution.atlas, judge(views, solution))
+    return DirectView(solution.atlas, assess(views, solution))
 
 
-def _swept(frames: list[Frame], texels: list[tuple[np.ndarray, np.ndarray]], walls: np.ndarray) -> np.ndarray:
-    step = 1 + sum(len(colours) for _, colours in texels) // SWEPT_PIXELS
-    recorded = ((rays[0], colours / frame.exposure) for frame, (rays, colours) in zip(frames, texels, strict=True))
-    lit = compress(recorded, well_lit([frame.gain for frame in frames]))
-    rays, light = (np.concatenate(part)[::step] for part in zip(*lit, strict=True))
-    return swept_walls(walls, rays, np.log(light.sum(1) + np.median(light) + 1e-12))
-
-
-def _texels(frame: Frame, stride: int) -> tuple[np.ndarray, np.ndarray]:
-    """(3, N, 6) origins and directions of the rays through the `NEIGHBOURS` of clear texels, and their colours."""
+def _measure(frame: Frame, inverse_depths: np.ndarray, thinning: float) -> Reflections:
+    """At most one in so many clear texels, as if a perfect mirror at the camera had shown them."""
     assert frame.backdrop
+    stride = int(np.ceil(np.sqrt(thinning)))
     rows, columns = stride * np.array(np.nonzero(frame.backdrop.clear[::stride, ::stride]))
     camera = frame.whole_camera.resized(*frame.backdrop.clear.shape[::-1])
-    rays = camera.rays(np.stack([columns, rows], 1) + NEIGHBOURS)
-    rays = np.concatenate([np.broadcast_to(camera.position, rays.shape), rays], -1, dtype=np.float32)
-    return rays, frame.backdrop.colour[rows, columns]
-
-
-def _measure(frame: Frame, rays: np.ndarray, colours: np.ndarray, walls: np.ndarray, stride: int) -> Reflections:
-    """As if a perfect mirror at the camera had shown them."""
-    directions, right, below = redirected(walls, rays.reshape(-1, 6)).reshape(3, -1, 3)
-    clipped = (colours >= frame.ceiling) @ [1, 2, 4]
-    table = np.column_stack([directions, right - directions, below - directions, colours / frame.exposure, clipped])
-    footprint, pieces = np.linalg.norm(right - directions, axis=1), cubemap.cell_of(directions, PIECES)
-    ceiling = frame.ceiling / float(frame.exposure.max())
+    positions = np.stack([columns, rows], 1) + 0.5
+    origin, ray, across, down = sensor.rays(camera, positions)
+    directions, right, below = (redirected(inverse_depths, origin, unit(ray + step)) for step in (0, across, down))
+    light, ceiling = sensor.read(replace(frame, camera=camera), positions, frame.backdrop.colour[rows, columns])
     return Reflections(
-        table.astype(np.float32), footprint, np.ones_like(footprint), pieces, frame.gain, ceiling, stride
+        *(directions, right - directions, below - directions, np.linalg.norm(right - directions, axis=1)),
+        radiance=light,
+        is_clipped=light >= ceiling,
+        weight=np.ones(len(light), np.float32),
+        voxel=cubemap.cell_of(directions, CELLS).astype(np.int32),
+        gain=frame.gain,
+        ceiling=frame.ceiling / float(frame.exposure.max()),
+        stride=stride,
     )
 
 
 def completed(atlas: np.ndarray, trust: Trust, direct: DirectView) -> tuple[np.ndarray, Trust]:
     """The map with the backdrop in place, wherever that can be trusted or nothing else is known."""
     size = max(atlas.shape[1] - 1, MAP_SIZE)
-    atlas, trust, other = cubemap.enlarged(atlas, size), trust.enlarged(size), direct.trust.enlarged(size)
+    atlas = cubemap.enlarged(atlas, size)
+    trust, other = trust.enlarged(size), direct.trust.enlarged(size)
     share = np.maximum(other.visibility * other.dense, other.reached * (1 - trust.visibility))
     merged = Trust(
         reached=np.maximum(trust.reached, other.reached),

@@ -76,7 +76,7 @@ def respaced(camera: Camera, stride: float) -> Camera:
     """For pixels that lie `stride` times as far apart, with the first one in its place."""
     focal, centre = np.divide(camera.focal, stride), np.subtract(camera.centre, 0.5) / stride + 0.5
     width, height = (math.ceil(side / stride) for side in (camera.width, camera.height))
-    return Camera(camera.to_world, width, height, tuple(focal.tolist()), tuple(centre.tolist()))
+    return replace(camera, width=width, height=height, focal=tuple(focal.tolist()), centre=tuple(centre.tolist()))
 
 
 def stride_for(frames: list[Frame], pixels: float) -> int:

@@ -14,18 +14,10 @@ from numba.core import event
 from numba.extending import register_jitable
 
 OPTIONS: dict[str, Any] = {"no_cfunc_wrapper": True, "error_model": "numpy", "fastmath": {"contract", "nsz", "arcp"}}
-# Numba recompiles a kernel when its own file changes. These files hold code that other files' kernels inline.
-SHARED_SOURCES = ("compute/*.py", "model/*.py", "raster/layout.py", "trust/voxels.py", "fuse/reflections.py")
-
-
-def _cache_folder() -> str:
-    trainer = Path(__file__).parent.parent
-    sources = sorted(path for pattern in SHARED_SOURCES for path in trainer.glob(pattern))
-    key = hashlib.sha256(b"".join(path.read_bytes() for path in sources) + sys.prefix.encode()).hexdigest()[:12]
-    return str(Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("panoless")) / f"kernels-{key}")
-
-
-CACHE_FOLDER = _cache_folder()
+# Numba notices a change only to a kernel's own file, but kernels inline other files' functions, constants and types.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.parent.rglob("*.py")))
+_KEY = hashlib.sha256(_SOURCES + sys.prefix.encode()).hexdigest()[:12]
+CACHE_FOLDER = f"{os.environ.get('NUMBA_CACHE_DIR') or platformdirs.user_cache_dir('panoless')}/kernels-{_KEY}"
 
 
 def kernel(function: Callable[..., Any]) -> Any:

@@ -19,6 +19,17 @@ def put_vector(array: Any, row: int, start: int, vector: Vector) -> None:
 
 
 @inlined
+def row_of(array: Any, row: int) -> Vector:
+    """Of an (N, 3) array."""
+    return vector_at(array, row, 0)
+
+
+@inlined
+def set_row(array: Any, row: int, vector: Vector) -> None:
+    put_vector(array, row, 0, vector)
+
+
+@inlined
 def dot(a: Vector, b: Vector) -> Any:
     return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
 
@@ -37,6 +48,12 @@ def scaled(a: Vector, factor: Any) -> Vector:
 def along(start: Vector, direction: Vector, distance: Any) -> Vector:
     """`start + distance * direction`."""
     return start[0] + distance * direction[0], start[1] + distance * direction[1], start[2] + distance * direction[2]
+
+
+@inlined
+def rejected(a: Vector, axis: Vector) -> Vector:
+    """The part of `a` that is perpendicular to a unit `axis`."""
+    return along(a, axis, -dot(a, axis))
 
 
 @inlined

@@ -1,101 +1,65 @@
 """Each frame's pixels as measurements of the map."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from ...parallel import each
 from ..capture.frame import Frame, stride_for
-from ..compute.jit import inlined, kernel
-from ..compute.vectors import vector_at
-from ..model import hits as sight
-from ..model.optics import fresnel
+from ..model import sensor
+from ..model.material import incoming
 from ..model.reflector import Appearance, Reflector
-from ..trust.voxels import piece_at
+from ..trust.consistency import voxels_of
 
 WIDEST_FOOTPRINT = 0.3  # radians; a pixel that spans more says nothing that the fill would not
 DULL = 0.6  # of the shiniest parts' reflectance; duller pixels are mostly print, and stay out of the map
-RADIANCE, CLIPPED, COLUMNS = 9, 12, 13  # of `Reflections.table`, after the patch; CLIPPED has a bit for each channel
 
 
-@dataclass(frozen=True)
-class Reflections:
+class Reflections(NamedTuple):
     """The pixels of one frame whose reflected rays reach the surroundings."""
 
-    table: np.ndarray  # (N, COLUMNS)
-    footprint: np.ndarray  # (N,), radians
-    trust: np.ndarray  # (N,), 0 to 1
-    piece: np.ndarray  # (N,), which piece of the surface
+    direction: np.ndarray  # (N, 3); this and the next three are as in `Hits`
+    across: np.ndarray
+    down: np.ndarray
+    footprint: np.ndarray
+    radiance: np.ndarray  # (N, 3)
+    is_clipped: np.ndarray  # (N, 3)
+    weight: np.ndarray  # (N,), 0 to 1
+    voxel: np.ndarray  # (N,), which part of the surface
     gain: float  # the frame's exposure, as far as that bears on its rounding
     ceiling: float  # the most radiance that it can record
     stride: int  # as in `Frame`
 
-    @property
-    def directions(self) -> np.ndarray:
-        return self.table[:, :3]
 
-    @property
-    def radiance(self) -> np.ndarray:
-        return self.table[:, RADIANCE : RADIANCE + 3]
-
-
-def inside_rim(reflector: Reflector, frame: Frame, rim: float) -> Appearance:
-    """The pixels that are further than `rim` from the outline. One beside a reflection of the object counts as
-    such too: part of it may be, and a sliver of bright sky would stain a dark direction."""
-    seen, blocked = reflector.seen_by(frame.camera, frame.insets > rim, 1 / frame.stride), np.zeros_like(frame.mask)
-    blocked.put(seen.pixels, seen.sight.bounce > 0)
-    seen.sight.bounce[cv2.dilate(blocked, np.ones((3, 3), np.uint8)).take(seen.pixels) > 0] = 1
-    return seen
-
-
-@inlined
-def reflects_surroundings(sights: np.ndarray, row: int) -> bool:
-    return sights[row, sight.BOUNCE] < 0 and sights[row, sight.FOOTPRINT] < WIDEST_FOOTPRINT
-
-
-@kernel
-def _invert(
-    sights: np.ndarray,
-    material: np.ndarray,
-    colours: np.ndarray,
-    inside: np.ndarray,
-    exposure: np.ndarray,
-    ceiling: float,
-    shiniest: float,
-    dip: float,
-    table: np.ndarray,  # out, as are the next three
-    footprint: np.ndarray,
-    trust: np.ndarray,
-    piece: np.ndarray,
-) -> int:
-    count = 0
-    for row in range(len(sights)):
-        shiny = min((material[row, 4] / shiniest - DULL) / (1 - DULL), 1.0)
-        if shiny <= 0 or not reflects_surroundings(sights, row):
-            continue
-        for column in range(RADIANCE):
-            table[count, column] = sights[row, sight.REFLECTED + column]
-        table[count, CLIPPED], piece[count] = 0, piece_at(vector_at(sights, row, sight.POINT))
-        for axis in range(3):
-            mirroring = fresnel(material[row, 3 + axis] * 1.0, sights[row, sight.COSINE] * 1.0, dip)
-            mirrored = colours[row, axis] / exposure[axis] - material[row, axis]
-            table[count, RADIANCE + axis] = max(mirrored, 0.0) / max(mirroring, 1e-3)
-            table[count, CLIPPED] += (colours[row, axis] >= ceiling) << axis
-        footprint[count], trust[count] = sights[row, sight.FOOTPRINT], (min(inside[row], 1.0) * shiny) ** 2
-        count += 1
-    return count
+def usable_pixels(reflector: Reflector, frame: Frame, rim: float) -> Appearance:
+    """Those that reflect the surroundings, and are further than `rim` from the outline. One beside a reflection of
+    the object is left out too: part of it may show the object, and a sliver of sky would stain a dark direction."""
+    seen = reflector.seen_by(frame.camera, frame.insets > rim, 1 / frame.stride)
+    blocked = np.zeros_like(frame.mask)
+    blocked.put(seen.pixels, seen.hits.bounce > 0)
+    is_clear = cv2.dilate(blocked, np.ones((3, 3), np.uint8)).take(seen.pixels) == 0
+    return seen.take(np.flatnonzero(is_clear & seen.hits.escapes & (seen.hits.footprint < WIDEST_FOOTPRINT)))
 
 
 def measure(seen: Appearance, frame: Frame, rim: float) -> Reflections:
-    """Invert the image model."""
-    most, inside = len(seen.pixels), (frame.insets.take(seen.pixels) - np.float64(rim)) / (rim + 1)
-    arrays = np.empty((most, COLUMNS), np.float32), *np.empty((2, most), np.float32), np.empty(most, np.int32)
-    given = seen.sight.table, seen.material, frame.linear(seen.pixels), np.float32(inside), frame.exposure
-    count = _invert(*given, frame.ceiling, seen.shiniest, seen.dip, *arrays)
-    table, footprint, trust, piece = (array[:count] for array in arrays)
-    ceiling = frame.ceiling / float(frame.exposure.max() * seen.shiniest)
-    return Reflections(table, footprint, trust, piece, frame.gain, ceiling, frame.stride)
+    """Invert the sensor and the material."""
+    is_shiny = seen.reflectance[:, 1] > DULL * seen.shiniest
+    seen = seen if is_shiny.all() else seen.take(np.flatnonzero(is_shiny))
+    hits = seen.hits
+    reading = sensor.read(frame, seen.positions, frame.linear(seen.pixels))
+    shiny = ((seen.reflectance[:, 1] / seen.shiniest - DULL) / (1 - DULL)).clip(max=1)
+    inside = ((frame.insets.take(seen.pixels) - np.float32(rim)) / np.float32(rim + 1)).clip(max=1)
+    return Reflections(
+        *(hits.direction, hits.across, hits.down, hits.footprint),
+        radiance=incoming(reading.light, seen.reflectance, seen.diffuse, hits.cosine[:, None], seen.dip),
+        is_clipped=reading.light >= reading.ceiling,
+        weight=(inside * shiny) ** 2,
+        voxel=voxels_of(hits.point),
+        gain=frame.gain,
+        ceiling=frame.ceiling / float(frame.exposure.max() * seen.shiniest),
+        stride=frame.stride,
+    )
 
 
 def measure_frames(reflector: Reflector, frames: list[Frame], rim: float, pixels: int) -> list[Reflections]:
@@ -104,6 +68,6 @@ def measure_frames(reflector: Reflector, frames: list[Frame], rim: float, pixels
 
     def measured(frame: Frame) -> Reflections:
         frame = frame.thinned(stride)
-        return measure(inside_rim(reflector, frame, rim), frame, rim)
+        return measure(usable_pixels(reflector, frame, rim), frame, rim)
 
     return each(measured, frames)

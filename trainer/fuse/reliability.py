@@ -1,9 +1,10 @@
 """Which measurements to distrust, from how they disagree with the map.
 
-Judging single pixels would delete the sun. So a piece of the surface is judged over all the directions that it
+Judging single pixels would delete the sun. So a voxel of the surface is judged over all the directions that it
 reflects, a view over all its pixels, and a view's patch of directions against the same patch in the other views.
 """
 
+from functools import partial
 from itertools import compress
 
 import numpy as np
@@ -12,15 +13,15 @@ from scipy import ndimage
 from ...parallel import each, together
 from ..capture.frame import well_lit
 from ..model import cubemap
-from ..trust.voxels import COUNT, matte_pieces
+from ..trust.consistency import COUNT, matte_voxels
 from .reflections import Reflections
 
-TOLERANCE = 2.0  # times the typical error, at which a piece of the surface or a view loses half its weight
+TOLERANCE = 2.0  # times the typical error, at which a voxel of the surface or a view loses half its weight
 PATCHES = 16  # along a cube face
 LEAST_PIXELS, LEAST_VIEWS = 3, 5  # that show a patch, for it to be judged
 PASSING = 4.0  # times a patch's usual deviation, at which a view is taken to show something that was passing
 REJECTED = 1e-4  # the share that is left to what is surely wrong
-MATTE_PIXELS = 500_000  # are enough to find matte pieces by
+MATTE_PIXELS = 500_000  # are enough to find matte voxels by
 FAINTEST = 0.04  # error; a smaller one is never taken for that
 
 
@@ -28,24 +29,21 @@ def reliability(
     views: list[Reflections], errors: list[np.ndarray], weights: list[np.ndarray], step: int, toe: float
 ) -> list[np.ndarray]:
     """0 to 1 for each view's reflections, from the errors of one in `step` of them. Light below `toe` is dark."""
-    steady, matte = together(
-        lambda: _steady_patches(views, errors, weights, step), lambda: _matte(views, errors, step, toe)
-    )
-    pieces, sizes = together(
-        lambda: np.concatenate([view.piece[::step] for view in views], dtype=np.intp),
-        lambda: [np.abs(error[::step]) for error in errors],
-    )
-    counts, totals = each(lambda w: np.bincount(pieces, w, COUNT).astype(np.float32), (None, np.concatenate(sizes)))
-    typical = max(float(np.median(totals[pieces[::16]] / counts[pieces[::16]])), 1e-3)
-    by_piece = 1 / (1 + np.square(np.square((totals + 4 * typical) / (counts + 4) / (TOLERANCE * typical))))
-    by_piece[matte] = REJECTED
+    jobs = partial(_steady_patches, views, errors, weights, step), partial(_matte, views, errors, step, toe)
+    steady, matte = together(*jobs)
+    voxels = np.concatenate([view.voxel[::step] for view in views], dtype=np.intp)
+    sizes = [np.abs(error[::step]) for error in errors]
+    counts, totals = each(lambda w: np.bincount(voxels, w, COUNT).astype(np.float32), (None, np.concatenate(sizes)))
+    typical = max(float(np.median(totals[voxels[::16]] / counts[voxels[::16]])), 1e-3)
+    by_voxel = 1 / (1 + np.square(np.square((totals + 4 * typical) / (counts + 4) / (TOLERANCE * typical))))
+    by_voxel[matte] = REJECTED
     by_view = np.array([size @ w[::step] / (w[::step].sum() + 1e-20) for size, w in zip(sizes, weights, strict=True)])
     by_view = 1 / (1 + (by_view / (TOLERANCE * max(np.quantile(by_view, 0.7), 1e-3))) ** 4)
 
     def combined(index: int) -> np.ndarray:
-        shares = by_piece.take(views[index].piece) * np.float32(by_view[index])
+        shares = by_voxel.take(views[index].voxel) * np.float32(by_view[index])
         if steady[index].min() < 1:
-            steadiness = cubemap.sample(steady[index][..., None].repeat(4, -1), views[index].directions)[:, 0]
+            steadiness = cubemap.sample(steady[index][..., None].repeat(4, -1), views[index].direction)[:, 0]
             shares *= steadiness**4 + REJECTED
         return shares
 
@@ -55,9 +53,9 @@ def reliability(
 def _matte(views: list[Reflections], errors: list[np.ndarray], step: int, toe: float) -> np.ndarray:
     step *= 1 + sum(map(len, errors)) // (step * MATTE_PIXELS)
     lit = compress(zip(views, errors, strict=True), well_lit([view.gain for view in views]))
-    parts = ((view.piece[::step], view.radiance[::step].sum(1), error[::step]) for view, error in lit)
-    pieces, light, halves = map(np.concatenate, zip(*parts, strict=True))
-    return matte_pieces(pieces, np.log(light + 3 * toe), 2 * halves)
+    parts = ((view.voxel[::step], view.radiance[::step].sum(1), error[::step]) for view, error in lit)
+    voxels, light, halves = map(np.concatenate, zip(*parts, strict=True))
+    return matte_voxels(voxels, np.log(light + 3 * toe), 2 * halves)
 
 
 def _steady_patches(
@@ -69,9 +67,9 @@ def _steady_patches(
     lit = well_lit([view.gain for view in views])
 
     def mean_errors(index: int) -> np.ndarray:
-        view, weight = views[index], weights[index][::step]
+        weight = weights[index][::step]
         columns = weight * errors[index][::step], weight, weight * weight, weight
-        sums = cubemap.scatter(view.directions[::step], np.stack(columns, 1), PATCHES)
+        sums = cubemap.scatter(views[index].direction[::step], np.stack(columns, 1), PATCHES)
         total, mass, squares, _ = np.moveaxis(sums, -1, 0)
         shown = (mass * mass > LEAST_PIXELS * squares) & lit[index]
         return np.where(shown, total / (mass + 1e-20), np.nan)
@@ -80,7 +78,7 @@ def _steady_patches(
     deviations = np.abs(means - _median(means))
     judged = np.isfinite(means) & (np.isfinite(means).sum(0) >= LEAST_VIEWS)
     ratios = np.where(judged, deviations / (PASSING * _median(deviations) + FAINTEST), 0)
-    ratios = ndimage.maximum_filter(ratios, (1, 1, 3, 3))  # its edge reaches into the next patches
+    ratios = ndimage.maximum_filter(ratios, (1, 1, 3, 3))  # whatever passed reaches into the next patches
     return (2 - 2 * ratios).clip(0, 1).astype(np.float32)
 
 

@@ -16,7 +16,9 @@ from ...parallel import each
 from ..compute.jit import inlined, kernel
 from ..compute.lanes import Lanes, add_to, lane, load, pack
 from ..compute.threads import accumulate, spread
-from ..compute.vectors import Vector, vector_at
+from ..compute.vectors import Vector, row_of
+
+TEXEL = 1.6  # radians across a typical texel, times the size
 
 
 @inlined
@@ -69,7 +71,7 @@ def deposit(atlas: np.ndarray, direction: Vector, channels: Lanes) -> None:
 @kernel
 def _sample(start: int, stop: int, atlas: np.ndarray, directions: np.ndarray, values: np.ndarray) -> None:
     for index in range(start, stop):
-        found = look_up(atlas, vector_at(directions, index, 0))
+        found = look_up(atlas, row_of(directions, index))
         for band in range(4):
             values[index, band] = channel(found, band)
 
@@ -78,13 +80,13 @@ def _sample(start: int, stop: int, atlas: np.ndarray, directions: np.ndarray, va
 def _scatter(start: int, stop: int, atlas: np.ndarray, directions: np.ndarray, values: np.ndarray) -> None:
     for index in range(start, stop):
         channels = pack((values[index, 0], values[index, 1], values[index, 2], values[index, 3]))
-        deposit(atlas, vector_at(directions, index, 0), channels)
+        deposit(atlas, row_of(directions, index), channels)
 
 
 @kernel
 def _corners(start: int, stop: int, size: int, directions: np.ndarray, nodes: np.ndarray, weights: np.ndarray) -> None:
     for index in range(start, stop):
-        node, upper, lower = _texel(size, vector_at(directions, index, 0))
+        node, upper, lower = _texel(size, row_of(directions, index))
         for right in range(2):
             nodes[index, right], nodes[index, 2 + right] = node + right, node + size + 1 + right
             weights[index, right], weights[index, 2 + right] = lane(upper, 4 * right), lane(lower, 4 * right)
@@ -159,7 +161,8 @@ def owners(size: int) -> np.ndarray:
 
 def weld(sums: np.ndarray) -> np.ndarray:
     """Add up, in place, what each face gathered on a shared node, and give every copy the total."""
-    flat, (nodes, first) = sums.reshape(-1, sums.shape[-1]), _seams(sums.shape[1] - 1)
+    flat = sums.reshape(-1, sums.shape[-1])
+    nodes, first = _seams(sums.shape[1] - 1)
     np.add.at(flat, first[nodes != first], flat[nodes[nodes != first]])
     flat[nodes] = flat[first]
     return sums

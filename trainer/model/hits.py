@@ -1,144 +1,92 @@
-"""What a camera's pixels see of the smooth surface, and which patch of the map each reflects."""
+"""The model's geometry: from pixels, by way of the reflector, to patches of the map; and its adjoint."""
 
-from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...formats.camera import Camera
 from ..compute.jit import inlined, kernel
 from ..compute.threads import spread
-from ..compute.vectors import Vector, along, dot, length, normalised, put_vector, scaled, vector_at
-from .optics import reflect
-from .spline import MISS, Field, hessian, reflection_step, trace, trace_reflection, value_and_gradient
+from ..compute.vectors import Vector, along, dot, length, normalised, rejected, row_of, scaled, set_row
+from .optics import reflect, reflect_adjoint, reflect_step
+from .sensor import Rays
+from .spline import MISS, Field, hessian, hit_step, trace, trace_reflection, value_and_gradient
 from .surface import Surface
-from .surroundings import FAR, map_direction, nearness_along
-
-# Columns of `Sight.table`.
-DISTANCE, COSINE, BOUNCE, FOOTPRINT = range(4)
-POINT, NORMAL, REFLECTED, STEP_X, STEP_Y, COLUMNS = range(4, 20, 3)
+from .surroundings import FAR, direction_adjoint, direction_step, map_direction
 
 
-@dataclass(frozen=True)
-class Sight:
-    """A row for each pixel; all zeros where the ray misses."""
+class Hits(NamedTuple):
+    """A row for each pixel; all zeros where its ray misses."""
 
-    table: np.ndarray
+    distance: np.ndarray  # (N,), from the camera
+    cosine: np.ndarray  # (N,), between the normal and the way to the camera
+    bounce: np.ndarray  # (N,), how far the reflected ray goes before it meets the object again; or `MISS`
+    footprint: np.ndarray  # (N,), radians: the longer of `across` and `down`
+    ray: np.ndarray  # (N, 3), from the camera
+    point: np.ndarray  # (N, 3)
+    normal: np.ndarray  # (N, 3)
+    direction: np.ndarray  # (N, 3), in which the reflected ray ends in the map
+    across: np.ndarray  # (N, 3), the direction's change over the pixel's width
+    down: np.ndarray  # (N, 3), and over its height
 
-    def __getitem__(self, rows: np.ndarray) -> Sight:
-        return Sight(self.table.take(rows, 0))
+    @classmethod
+    def blank(cls, count: int) -> Hits:
+        return cls(*np.zeros((4, count), np.float32), *np.zeros((6, count, 3), np.float32))
 
-    @property
-    def distance(self) -> np.ndarray:
-        return self.table[:, DISTANCE]
-
-    @property
-    def cosine(self) -> np.ndarray:
-        """Between the normal and the way to the camera."""
-        return self.table[:, COSINE]
-
-    @property
-    def bounce(self) -> np.ndarray:
-        """How far the reflected ray goes before it meets the object again; negative if it never does."""
-        return self.table[:, BOUNCE]
+    def take(self, rows: np.ndarray) -> Hits:
+        return Hits(*(array.take(rows, 0) for array in self))
 
     @property
     def escapes(self) -> np.ndarray:
         return self.bounce < 0
 
-    @property
-    def footprint(self) -> np.ndarray:
-        """The larger of the angles by which the reflected ray turns from one pixel to the next."""
-        return self.table[:, FOOTPRINT]
 
-    @property
-    def normal(self) -> np.ndarray:
-        return self.table[:, NORMAL : NORMAL + 3]
+@kernel
+def _cast(start: int, stop: int, field: Field, inverse_depths: np.ndarray, rays: Rays, hits: Hits) -> None:
+    """`hits` comes with a depth to search from in `distance`, and a tilt of the normal in `normal`."""
+    for row in range(start, stop):
+        origin, ray = row_of(rays.origin, row), normalised(row_of(rays.direction, row))
+        per_depth = length(row_of(rays.direction, row))
+        distance = trace(field, origin, ray, hits.distance[row] * per_depth)
+        if distance == MISS:
+            hits.distance[row] = 0
+            set_row(hits.normal, row, (0.0, 0.0, 0.0))
+            continue
+        point = along(origin, ray, distance)
+        gradient = value_and_gradient(field, point)[1]
+        curvature = hessian(field, point)
+        normal = normalised(along(normalised(gradient), row_of(hits.normal, row), 1.0))
+        reflected = reflect(ray, normal)
+        end = map_direction(inverse_depths, point, reflected)
+        hits.distance[row] = distance
+        hits.cosine[row] = max(0.0, -dot(ray, normal))
+        hits.bounce[row] = trace_reflection(field, point, normal, reflected)
+        set_row(hits.ray, row, ray)
+        set_row(hits.point, row, point)
+        set_row(hits.normal, row, normal)
+        set_row(hits.direction, row, end[0])
+        for over_pixel, out in ((rays.across, hits.across), (rays.down, hits.down)):
+            ray_step = scaled(rejected(row_of(over_pixel, row), ray), 1 / per_depth)
+            point_step, normal_step = hit_step(curvature, gradient, ray, distance, ray_step)
+            step = direction_step(point, reflected, end, point_step, reflect_step(ray, normal, ray_step, normal_step))
+            hits.footprint[row] = max(hits.footprint[row], length(step))
+            set_row(out, row, step)
 
-    @property
-    def reflected(self) -> np.ndarray:
-        """Where the reflected ray ends in the map; or, if it meets the object again, the ray itself."""
-        return self.table[:, REFLECTED : REFLECTED + 3]
 
-    @property
-    def patch(self) -> np.ndarray:
-        """(N, 9): the reflected ray, and its changes over a pixel's width and over its height."""
-        return self.table[:, REFLECTED:]
-
-    @property
-    def point(self) -> np.ndarray:
-        return self.table[:, POINT : POINT + 3]
-
-
-def rig_of(cameras: list[Camera]) -> np.ndarray:
-    """Cameras for kernels, a row each: the right, down and forward axes, position, focal lengths and centre."""
-    return np.array([[*c.axes.T.ravel(), *c.position, *c.focal, *c.centre] for c in cameras])
+def cast(surface: Surface, rays: Rays, inverse_depths: np.ndarray = FAR, depths: Any = 0.0, tilts: Any = 0.0) -> Hits:
+    """The search starts at the (N,) `depths`, and the (N, 3) `tilts` are added to the normals."""
+    hits = Hits.blank(len(rays.origin))
+    hits.distance[:] = depths
+    hits.normal[:] = tilts
+    spread(_cast, len(rays.origin), surface.field, inverse_depths, rays, hits)
+    return hits
 
 
 @inlined
-def camera_ray(rig: np.ndarray, view: int, x: float, y: float) -> tuple[Vector, Vector]:
-    """The origin and unit direction of the ray through a position in pixels."""
-    ray = along(vector_at(rig, view, 6), vector_at(rig, view, 0), (x - rig[view, 14]) / rig[view, 12])
-    ray = along(ray, vector_at(rig, view, 3), (y - rig[view, 15]) / rig[view, 13])
-    return vector_at(rig, view, 9), normalised(ray)
-
-
-@kernel
-def _look(
-    start: int,
-    stop: int,
-    field: Field,
-    walls: np.ndarray,
-    rig: np.ndarray,
-    views: np.ndarray,
-    pixels: np.ndarray,
-    hints: np.ndarray,
-    pixel_size: float,
-    table: np.ndarray,
-) -> None:
-    for row in range(start, stop):
-        view = views[row]
-        origin, ray = camera_ray(rig, view, pixels[row, 0] * 1.0, pixels[row, 1] * 1.0)
-        ahead = dot(ray, vector_at(rig, view, 6))
-        distance = trace(field, origin, ray, hints[row, 0] / ahead)
-        if distance == MISS:
-            continue
-        point = along(origin, ray, distance)
-        gradient, curvature = value_and_gradient(field, point)[1], hessian(field, point)
-        normal = normalised(along(normalised(gradient), vector_at(hints, row, 1), 1.0))
-        reflected = reflect(ray, normal)
-        table[row, DISTANCE], table[row, COSINE] = distance, max(0.0, -dot(ray, normal))
-        table[row, BOUNCE] = trace_reflection(field, point, normal, reflected)
-        put_vector(table, row, POINT, point)
-        put_vector(table, row, NORMAL, normal)
-        nearness = nearness_along(walls, point, reflected) if table[row, BOUNCE] < 0 else 0.0
-        direction = map_direction(point, reflected, nearness) if nearness else reflected
-        put_vector(table, row, REFLECTED, direction)
-        for axis in range(2):
-            sideways = vector_at(rig, view, 3 * axis)
-            ray_step = scaled(along(sideways, ray, -dot(sideways, ray)), pixel_size * ahead / rig[view, 12 + axis])
-            slide, step = reflection_step(curvature, gradient, ray, distance, ray_step)
-            if nearness:
-                step = along(scaled(step, dot(along(direction, point, -nearness), reflected)), slide, nearness)
-                step = along(step, reflected, -dot(step, direction) / dot(reflected, direction))
-            put_vector(table, row, STEP_X + 3 * axis, step)
-            table[row, FOOTPRINT] = max(table[row, FOOTPRINT], length(step))
-
-
-def look(
-    surface: Surface,
-    rig: np.ndarray,
-    views: np.ndarray,  # (N,), int32
-    pixels: np.ndarray,  # (N, 2), float32 columns and rows
-    hints: np.ndarray | None = None,  # (N, 4), float32: a depth to search from, and a correction to the normal
-    pixel_size: float = 1.0,  # for the footprints
-    walls: np.ndarray = FAR,
-) -> Sight:
-    table = np.zeros((len(pixels), COLUMNS), np.float32)
-    hints = np.zeros((len(pixels), 4), np.float32) if hints is None else hints
-    spread(_look, len(pixels), surface.field, walls, rig, views, pixels, hints, pixel_size, table)
-    return Sight(table)
-
-
-def pixel_centres(indices: np.ndarray, width: int) -> np.ndarray:
-    """Flat pixel indices as (N, 2) float32 columns and rows."""
-    return np.stack(np.divmod(indices, width)[::-1], 1).astype(np.float32) + np.float32(0.5)
+def hit_adjoint(hits: Hits, row: int, inverse_depths: np.ndarray, slope: Vector) -> Any:
+    """From a gradient by the direction in the map, those by the hit's ray, normal and point, and the inverse depth."""
+    ray, point, normal = row_of(hits.ray, row), row_of(hits.point, row), row_of(hits.normal, row)
+    reflected = reflect(ray, normal)
+    end = map_direction(inverse_depths, point, reflected)
+    per_point, per_reflected, per_inverse_depth = direction_adjoint(point, reflected, end, slope)
+    per_ray, per_normal = reflect_adjoint(ray, normal, per_reflected)
+    return per_ray, per_normal, per_point, per_inverse_depth

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,35 +11,36 @@ from torch import Tensor
 from ...formats.camera import Camera
 from ...formats.sphere import unit
 from ..raster import Buffers
-from .hits import COLUMNS, Sight, look, pixel_centres, rig_of
+from ..solver.blocks import Prior
+from . import sensor
+from .hits import Hits, cast
 from .optics import reflect
+from .spline import MISS
 from .surface import Surface
 from .surfels import Surfels
 from .surroundings import FAR
 
+TILT = Prior(sigma=(0.05,))  # radians, of one change to a surfel's correction of the normal
 MIN_ALPHA = 0.02  # less than this is not the object
 SEARCH_MARGIN = 4.0  # surfel deviations in front of the median surfel's centre from which a ray seeks the surface
 TURNED_AWAY = 0.25  # cosine beyond edge-on at which a surfel on the surface is on its far side
 
 
-@dataclass(frozen=True)
-class Appearance:
+class Appearance(NamedTuple):
     """The pixels of one view that show the object."""
 
     pixels: np.ndarray  # (N,), flat indices
-    sight: Sight
+    positions: np.ndarray  # (N, 2), their columns and rows
     alpha: np.ndarray  # (N,)
-    material: np.ndarray  # (N, 6): diffuse light and head-on reflectance
+    diffuse: np.ndarray  # (N, 3)
+    reflectance: np.ndarray  # (N, 3), head on
+    hits: Hits
     shiniest: float  # the green reflectance of the object's clean parts
     dip: float  # of the Fresnel curve
 
-    @property
-    def diffuse(self) -> np.ndarray:
-        return self.material[:, :3]
-
-    @property
-    def reflectance(self) -> np.ndarray:
-        return self.material[:, 3:]
+    def take(self, rows: np.ndarray) -> Appearance:
+        arrays: list[Any] = [array.take(rows, 0) for array in self[:5]]
+        return Appearance._make([*arrays, self.hits.take(rows), self.shiniest, self.dip])
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Reflector:
 
     surfels: Surfels
     surface: Surface | None
-    walls: np.ndarray = field(default_factory=FAR.copy)  # always in the working frame
+    inverse_depths: np.ndarray = field(default_factory=FAR.copy)  # always in the working frame
     dip: float = 0.0  # of the Fresnel curve
 
     def transformed(self, scale: float, shift: np.ndarray) -> Reflector:
@@ -59,34 +61,31 @@ class Reflector:
 
         Blended normals lean towards the camera, since the nearest tangent discs come first. So where there is a
         surface, the normal is the surface's at the rendered depth, plus the surfels' blended correction."""
-        buffers = self._rasterised(self._features, camera)
-        alpha = buffers.alpha.cpu().numpy()
-        pixels = np.flatnonzero((alpha > MIN_ALPHA) & (True if wanted is None else wanted))
-        centres, alpha = pixel_centres(pixels, camera.width), alpha.take(pixels)
-        values = _at(buffers.features, pixels) / alpha[:, None]
+        pixels = np.arange(camera.height * camera.width) if wanted is None else np.flatnonzero(wanted)
+        pinhole, places = sensor.pinhole(camera, pixels)
+        buffers = self._rasterised(self._features, pinhole)
+        alpha = _at(buffers.alpha[None], places)[:, 0]
+        pixels, places, alpha = (array[alpha > MIN_ALPHA] for array in (pixels, places, alpha))
+        positions = sensor.pixel_centres(pixels, camera.width)
+        rays = sensor.rays(camera, positions, pixel_size)
+        blended = np.split(_at(buffers.features, places) / alpha[:, None], 3, 1)
+        tilts, diffuse, reflectance = map(np.ascontiguousarray, blended)
         if self.surface is None:
-            sight = _unsurfaced(camera.rays(centres), unit(_at(buffers.normal, pixels)))
+            hits = _unsurfaced(unit(rays.direction), unit(_at(buffers.normal, places)))
         else:
-            hints = np.column_stack([_at(buffers.median_depth[None], pixels) - self._margin, values[:, :3]])
-            sight = look(
-                self.surface,
-                rig_of([camera]),
-                np.zeros(len(pixels), np.int32),
-                centres,
-                np.ascontiguousarray(hints),
-                pixel_size,
-                self.walls,
-            )
-            alpha = (sight.distance > 0).astype(np.float32)
-        return Appearance(pixels, sight, alpha, np.ascontiguousarray(values[:, 3:]), self._shiniest, self.dip)
+            depths = _at(buffers.median_depth[None], places)[:, 0] - self._margin
+            hits = cast(self.surface, rays, self.inverse_depths, depths, tilts)
+            alpha = (hits.distance > 0).astype(np.float32)
+        return Appearance(pixels, positions, alpha, diffuse, reflectance, hits, self._shiniest, self.dip)
 
     def gathered(self, camera: Camera, pixels: np.ndarray, values: np.ndarray) -> Tensor:
         """The transpose of blending: for each surfel, the sum of the pixels' (N, C) values times its part in them."""
+        pinhole, places = sensor.pinhole(camera, pixels)
         features = self._features.new_zeros(len(self.surfels), values.shape[1]).requires_grad_()
-        image = np.zeros((values.shape[1], camera.height * camera.width), np.float32)
-        image[:, pixels] = values.T
-        blended = self._rasterised(features, camera).features
-        return torch.autograd.grad(blended, features, torch.from_numpy(image).to(blended).view(blended.shape))[0]
+        blended = self._rasterised(features, pinhole).features
+        index, source = (torch.from_numpy(array).to(blended.device) for array in (places, values))
+        image = torch.zeros_like(blended).flatten(1).index_add_(1, index, source.T)
+        return torch.autograd.grad(blended, features, image.view(blended.shape))[0]
 
     def _rasterised(self, features: Tensor, camera: Camera) -> Buffers:
         surfels = self.surfels
@@ -122,9 +121,11 @@ def _at(planes: Tensor, pixels: np.ndarray) -> np.ndarray:
     return planes.cpu().numpy().reshape(len(planes), -1).take(pixels, 1).T
 
 
-def _unsurfaced(rays: np.ndarray, normals: np.ndarray) -> Sight:
+def _unsurfaced(rays: np.ndarray, normals: np.ndarray) -> Hits:
     """Reflections with no footprint that never meet the object again."""
-    sight = Sight(np.zeros((len(rays), COLUMNS), np.float32))
-    sight.normal[:], sight.reflected[:] = normals, np.stack(reflect(rays.T, normals.T), 1)
-    sight.cosine[:], sight.bounce[:] = np.abs((rays * normals).sum(1)), -1
-    return sight
+    hits = Hits.blank(len(rays))
+    hits.normal[:] = normals
+    hits.direction[:] = np.stack(reflect(rays.T, normals.T), 1)
+    hits.cosine[:] = np.abs((rays * normals).sum(1))
+    hits.bounce[:] = MISS
+    return hits

@@ -1,29 +1,31 @@
-"""Evaluating and ray-tracing the spline inside kernels.
-
-A `field` is (coefficients, origin, cell): a float32 grid, where its first node is, and the spacing. The spline is
-negative inside the object, and roughly a distance.
-"""
+"""The reflector's surface inside kernels: evaluating the spline, tracing rays, and the derivatives of a hit."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..compute.jit import called, inlined
 from ..compute.lanes import WIDTH, Lanes, lane, load, load_halves, pack, store, total
-from ..compute.vectors import Vector, along, dot, length, scaled, times
-from .optics import reflect
-
-Field = tuple[np.ndarray, Vector, float]
+from ..compute.vectors import Vector, along, dot, length, rejected, scaled, times
 
 SUPPORT = 64  # coefficients that reach a point
 MISS = -1.0  # the distance of a ray that hits nothing
 HIT_TOLERANCE = 2e-4  # cells
+EDGE_ON = -1e-3  # the spline's slope along a ray that bounds the derivatives of a grazing hit
 
 # The four basis functions of a cell, by rising power of the position in it; then their two derivatives.
 _CUBICS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6
 _DERIVE = np.diag([1, 2, 3], 1)
 _BASIS = np.tile(np.array([_CUBICS, _DERIVE @ _CUBICS, _DERIVE @ _DERIVE @ _CUBICS], np.float32), 2)
+
+
+class Field(NamedTuple):
+    """A `Surface` for kernels. The spline is negative inside the object, and roughly a distance."""
+
+    grid: np.ndarray  # float32 coefficients
+    origin: Vector  # where the first one is
+    cell: float
 
 
 @inlined
@@ -80,14 +82,17 @@ def _derivative(grid: np.ndarray, first: int, fraction: Vector, x_order: int, y_
 
 @inlined
 def value_and_gradient(field: Field, point: Vector) -> tuple[float, Vector]:
-    grid, (first, at) = field[0], locate(field, point)
+    grid = field.grid
+    first, at = locate(field, point)
     x, y = _derivative(grid, first, at, 1, 0, 0), _derivative(grid, first, at, 0, 1, 0)
-    return _derivative(grid, first, at, 0, 0, 0), scaled((x, y, _derivative(grid, first, at, 0, 0, 1)), 1 / field[2])
+    return _derivative(grid, first, at, 0, 0, 0), scaled((x, y, _derivative(grid, first, at, 0, 0, 1)), 1 / field.cell)
 
 
 @inlined
 def hessian(field: Field, point: Vector) -> tuple[Vector, Vector, Vector]:
-    grid, (first, at), scale = field[0], locate(field, point), 1 / (field[2] * field[2])
+    grid = field.grid
+    first, at = locate(field, point)
+    scale = 1 / field.cell**2
     xx, xy = _derivative(grid, first, at, 2, 0, 0), _derivative(grid, first, at, 1, 1, 0)
     yy, yz = _derivative(grid, first, at, 0, 2, 0), _derivative(grid, first, at, 0, 1, 1)
     zz, xz = _derivative(grid, first, at, 0, 0, 2), _derivative(grid, first, at, 1, 0, 1)
@@ -98,7 +103,7 @@ def hessian(field: Field, point: Vector) -> tuple[Vector, Vector, Vector]:
 def write_row(field: Field, point: Vector, per_value: float, per_gradient: Vector, rows: np.ndarray, row: int) -> int:
     """Store how `per_value * f + per_gradient . grad f` depends on each coefficient; return the first one's index."""
     first, (x, y, z) = locate(field, point)
-    per_x, per_y, per_z = scaled(per_gradient, 1 / field[2])
+    per_x, per_y, per_z = scaled(per_gradient, 1 / field.cell)
     plain_x, mixed_x = _basis(x, 0), _basis(x, 0) * per_value + _basis(x, 1) * per_x
     plain_y, slope_y = _by_row(_basis(y, 0)), _by_row(_basis(y, 1) * per_y)
     for half in range(2):
@@ -114,8 +119,8 @@ def snap(field: Field, point: Vector) -> tuple[Vector, float, Vector]:
     """A nearby point on the surface, if a few Newton steps find one, and the value and gradient where they end."""
     for step in range(8):
         value, gradient = value_and_gradient(field, point)
-        move = max(-0.7 * field[2], min(value / length(gradient), 0.7 * field[2]))
-        if abs(move) < HIT_TOLERANCE * field[2] or step == 7:
+        move = max(-0.7 * field.cell, min(value / length(gradient), 0.7 * field.cell))
+        if abs(move) < HIT_TOLERANCE * field.cell or step == 7:
             break
         point = along(point, gradient, -move / length(gradient))
     return point, value, gradient
@@ -127,8 +132,8 @@ def grid_span(field: Field, origin: Vector, ray: Vector) -> tuple[float, float]:
     near, far = 0.0, math.inf
     for axis in range(3):
         inverse = 1 / (ray[axis] + 1e-30)
-        low = (field[1][axis] + field[2] - origin[axis]) * inverse
-        high = low + (field[0].shape[axis] - 3) * field[2] * inverse
+        low = (field.origin[axis] + field.cell - origin[axis]) * inverse
+        high = low + (field.grid.shape[axis] - 3) * field.cell * inverse
         near, far = max(near, min(low, high)), min(far, max(low, high))
     return near, far
 
@@ -136,14 +141,15 @@ def grid_span(field: Field, origin: Vector, ray: Vector) -> tuple[float, float]:
 @inlined
 def clearance(field: Field, point: Vector) -> float:
     """A cheap distance within which there is no surface; not positive when it is near."""
-    grid, (first, _) = field[0], locate(field, point)
-    return 0.9 * grid.flat[first + (grid.shape[1] + 1) * grid.shape[2] + 1] - 1.5 * field[2]
+    grid = field.grid
+    return 0.9 * grid.flat[locate(field, point)[0] + (grid.shape[1] + 1) * grid.shape[2] + 1] - 1.5 * field.cell
 
 
 @called
 def trace(field: Field, origin: Vector, ray: Vector, start: float) -> float:
     """The distance to the first hit beyond `start`, or MISS: sphere tracing, finished by bracketed Newton steps."""
-    cell, (near, far) = field[2], grid_span(field, origin, ray)
+    cell = field.cell
+    near, far = grid_span(field, origin, ray)
     distance = max(near, start)
     outside, inside = distance - 2 * cell, math.inf
     for _ in range(400):
@@ -173,16 +179,22 @@ def trace(field: Field, origin: Vector, ray: Vector, start: float) -> float:
 @inlined
 def trace_reflection(field: Field, point: Vector, normal: Vector, reflected: Vector) -> float:
     """The distance at which a reflected ray meets the object again, or MISS."""
-    return trace(field, along(point, normal, 0.02 * field[2]), reflected, 0.5 * field[2])
+    return trace(field, along(point, normal, 0.02 * field.cell), reflected, 0.5 * field.cell)
 
 
 @inlined
-def reflection_step(curvature: Any, gradient: Vector, ray: Vector, distance: float, ray_step: Vector) -> Any:
-    """How the hit and the reflected ray change when the view ray does by `ray_step`, given the `hessian` there."""
-    steepness = length(gradient)
-    normal = scaled(gradient, 1 / steepness)
-    facing = min(dot(ray, normal), -1e-3)
-    slide = scaled(along(ray_step, ray, -dot(normal, ray_step) / facing), distance)
-    turn = scaled(times(curvature, slide), 1 / steepness)
-    turn = along(turn, normal, -dot(turn, normal))
-    return slide, along(along(reflect(ray_step, normal), normal, -2 * dot(ray, turn)), turn, -2 * facing)
+def hit_step(curvature: Any, gradient: Vector, ray: Vector, distance: float, ray_step: Vector) -> tuple[Vector, Vector]:
+    """How a hit and its normal change when the ray does by `ray_step`, given the `hessian` there."""
+    slide = scaled(along(ray_step, ray, -dot(gradient, ray_step) / min(dot(gradient, ray), EDGE_ON)), distance)
+    inverse_length = 1 / length(gradient)
+    return slide, scaled(rejected(times(curvature, slide), scaled(gradient, inverse_length)), inverse_length)
+
+
+@inlined
+def trace_adjoint(field: Field, point: Vector, ray: Vector, per_point: Vector, per_normal: Vector) -> Any:
+    """From gradients by a hit and its normal, those by the spline's value and gradient, and by the ray's origin."""
+    gradient = value_and_gradient(field, point)[1]
+    per_gradient = scaled(per_normal, 1 / length(gradient))
+    per_point = along(per_point, times(hessian(field, point), per_gradient), 1.0)
+    per_value = -dot(per_point, ray) / min(dot(gradient, ray), EDGE_ON)  # the hit slides along the ray
+    return per_value, per_gradient, along(per_point, gradient, per_value)

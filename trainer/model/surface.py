@@ -9,23 +9,19 @@ from skimage.measure import marching_cubes
 from ...formats.sphere import unit
 from ..compute.jit import kernel
 from ..compute.threads import spread
-from ..compute.vectors import put_vector, vector_at
+from ..compute.vectors import row_of, set_row
 from .spline import Field, snap, value_and_gradient
 
 MARGIN = 4  # cells kept around the object, so that it can grow and the spline still covers it
 
 
 @kernel
-def _evaluate(start: int, stop: int, field: Field, points: np.ndarray, results: np.ndarray) -> None:
+def _evaluate(start: int, stop: int, field: Field, points: np.ndarray, snaps: bool, results: np.ndarray) -> None:
     for index in range(start, stop):
-        results[index, 3], gradient = value_and_gradient(field, vector_at(points, index, 0))
-        put_vector(results, index, 0, gradient)
-
-
-@kernel
-def _snap(start: int, stop: int, field: Field, points: np.ndarray) -> None:
-    for index in range(start, stop):
-        put_vector(points, index, 0, snap(field, vector_at(points, index, 0))[0])
+        if snaps:
+            set_row(points, index, snap(field, row_of(points, index))[0])
+        results[index, 3], gradient = value_and_gradient(field, row_of(points, index))
+        set_row(results, index, gradient)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +34,18 @@ class Surface:
 
     @property
     def field(self) -> Field:
-        return self.coefficients, tuple(map(float, self.origin)), float(self.cell)
+        return Field(self.coefficients, tuple(map(float, self.origin)), float(self.cell))
 
-    def evaluate(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The spline's values and gradients at (N, 3) points."""
+    def evaluate(self, points: np.ndarray, snaps: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The spline's values and gradients at (N, 3) points, which `snaps` first moves onto the surface."""
         results = np.empty((len(points), 4), np.float32)
-        spread(_evaluate, len(points), self.field, np.ascontiguousarray(points, float), results)
+        spread(_evaluate, len(points), self.field, np.ascontiguousarray(points, float), snaps, results)
         return results[:, 3], results[:, :3]
 
     def snapped(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Points near the surface, moved onto it, and the normals there."""
         points = np.array(points, float, order="C")
-        spread(_snap, len(points), self.field, points)
-        return points, unit(self.evaluate(points)[1])
+        return points, unit(self.evaluate(points, snaps=True)[1])
 
     def node_values(self) -> np.ndarray:
         values = self.coefficients
@@ -68,11 +63,15 @@ class Surface:
         inside = self.node_values() < 0
         return ndimage.maximum_filter(inside, 2, origin=-1) & ~ndimage.minimum_filter(inside, 2, origin=-1)
 
+    def cell_centres(self, cells: np.ndarray) -> np.ndarray:
+        return self.origin + self.cell * (np.argwhere(cells) + 0.5)
+
     def subdivided(self) -> Surface:
         """Exactly the same spline with cells half the size, on a grid cut down to the object."""
         fine = self.coefficients
         for _ in range(3):
-            coarse, fine = fine, np.empty((2 * len(fine) - 3, *fine.shape[1:]), np.float32)
+            coarse = fine
+            fine = np.empty((2 * len(fine) - 3, *fine.shape[1:]), np.float32)
             fine[::2] = (coarse[:-1] + coarse[1:]) / 2
             fine[1::2] = (coarse[:-2] + 6 * coarse[1:-1] + coarse[2:]) / 8
             fine = np.moveaxis(fine, 0, -1)
@@ -83,15 +82,15 @@ class Surface:
 
     def moved(self, change: np.ndarray, free: np.ndarray) -> Surface:
         """Add `change` to the `free` coefficients. The others follow the nearest free one, so that the surface can
-        move on into them, and far ones are reset to a distance, so that tracing stays safe. No new piece appears, as a
-        smooth continuation beyond a tip would have one do."""
+        move on into them, and far ones are reset to a distance, so that tracing stays safe. The surface is kept
+        connected: an extrapolated tip could start a second component."""
         steps, nearest = ndimage.distance_transform_edt(~free, return_indices=True)
         nearest = tuple(nearest)
         followed = self.coefficients + change[nearest]
         far = followed[nearest] + np.sign(followed[nearest]) * steps * self.cell * 0.9
         coefficients = np.where(steps < 2.1, followed, far).astype(np.float32)
-        pieces = ndimage.label(coefficients < 0)[0]
-        coefficients[(pieces > 0) & ~np.isin(pieces, pieces[self.coefficients < 0])] *= -1
+        components = ndimage.label(coefficients < 0)[0]
+        coefficients[(components > 0) & ~np.isin(components, components[self.coefficients < 0])] *= -1
         return replace(self, coefficients=coefficients)
 
     def transformed(self, scale: float, shift: np.ndarray) -> Surface:

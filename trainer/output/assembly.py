@@ -28,25 +28,21 @@ def assemble(
     height = settings.map_height or max(2 * (atlas.shape[1] - 1), MAP_HEIGHTS[0])
     both = cubemap.to_equirect(np.concatenate([atlas[..., :3], outcome.visibility[..., :1]], -1), height)
     visibility = both[..., 3].clip(0, 1)
-    clipped = (
-        cubemap.to_equirect(outcome.clipped, height)[..., 0].clip(0, 1) if outcome.clipped.any() else 0 * visibility
-    )
+    clipped = np.zeros_like(visibility)
+    if outcome.clipped.any():
+        clipped = cubemap.to_equirect(outcome.clipped, height)[..., 0].clip(0, 1)
     trusted = solid_angles(height) * (visibility > 0.5) / (4 * np.pi)
-    nearness = float(np.median(outcome.reflector.walls))
-    skipped: dict[str, list[str]]
-    if isinstance(capture, BallCapture):
-        cameras, skipped, ball = capture.cameras, {"missing": [], "empty": []}, capture.findings
-    else:
-        cameras = [(frame.name, placement.to_world(frame.whole_camera)) for frame in outcome.frames]
-        skipped, ball = {"missing": capture.missing, "empty": capture.empty}, None
+    inverse_depth = float(np.median(outcome.reflector.inverse_depths))
+    cameras = [(frame.name, placement.to_world(frame.whole_camera)) for frame in outcome.frames]
+    cameras = capture.cameras if isinstance(capture, BallCapture) else cameras
     report = {
         "format_version": names.FORMAT_VERSION,
         "settings": asdict(settings) | {"device": device, "map_height": height},
-        "frames": {"used": len(cameras)} | skipped,
-        "ball": ball,
+        "frames": {"used": len(cameras)} | {key: getattr(capture, key, []) for key in ("missing", "empty")},
+        "ball": capture.findings if isinstance(capture, BallCapture) else None,
         "object": {"centre": placement.centre.tolist(), "radius": placement.radius},
         "surroundings": {
-            "distance": placement.radius / nearness if nearness > 0 else None,
+            "distance": placement.radius / inverse_depth if inverse_depth > 0 else None,
             "backdrop": outcome.has_backdrop,
         },
         "coverage": float(trusted.sum()),

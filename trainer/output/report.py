@@ -1,6 +1,7 @@
 """`report.html`: one page that needs no other file."""
 
 import base64
+from dataclasses import replace
 from importlib.resources import files
 from itertools import compress
 
@@ -14,6 +15,7 @@ from ...formats.sphere import equirect_position, unit
 from ...parallel import each
 from ..capture.frame import Frame, well_lit
 from ..capture.overlay import contact_sheet, tiles_of
+from ..model.sensor import gain, pixel_centres
 from ..render import draw
 from ..routes.stages import Outcome
 from .result import Result
@@ -24,7 +26,8 @@ VIEWS = 3
 
 
 def report_page(result: Result, outcome: Outcome) -> str:
-    frames, size = outcome.frames, (MAP_WIDTH, MAP_WIDTH // 2)
+    frames = outcome.frames
+    size = (MAP_WIDTH, MAP_WIDTH // 2)
     environment, visibility, clipped = (
         cv2.resize(np.ascontiguousarray(image), size, interpolation=cv2.INTER_AREA)
         for image in (result.environment, result.visibility, result.clipped)
@@ -50,12 +53,14 @@ def report_page(result: Result, outcome: Outcome) -> str:
 def _comparison(frame: Frame, outcome: Outcome, display: float) -> dict[str, str]:
     scale = min(1, VIEW_SIDE / max(frame.mask.shape))
     size = max(1, round(scale * frame.camera.width)), max(1, round(scale * frame.camera.height))
-    colour, normals = draw(outcome.reflector, frame.camera.resized(*size), outcome.atlas)
+    camera = frame.camera.resized(*size)
+    colour, normals = draw(outcome.reflector, camera, outcome.atlas)
     photo = cv2.resize(frame.linear() * (frame.mask[..., None] / np.float32(255)), size, interpolation=cv2.INTER_AREA)
+    gains = gain(replace(frame, camera=camera), pixel_centres(np.arange(size[0] * size[1]), size[0]))
     return {
         "name": frame.name,
         "photo": _inline(to_bytes(display * photo)),
-        "render": _inline(to_bytes(display * colour[..., :3] * frame.exposure)),
+        "render": _inline(to_bytes(display * colour[..., :3] * gains.reshape(photo.shape))),
         "normals": _inline(127.5 * (normals + 1) * normals.any(-1, keepdims=True)),
     }
 

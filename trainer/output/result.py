@@ -8,21 +8,23 @@ from typing import Any
 
 import cv2
 import numpy as np
-from plyfile import PlyData, PlyElement
+import torch
 
 from ...formats import result as names
 from ...formats.camera import Camera
 from ...formats.colour import to_srgb
 from ...formats.errors import PanoLessError
 from ...formats.images import read_exr, write_exr, write_image
+from ...formats.ply import read_splats, write_mesh, write_splats
 from ...formats.sphere import cube_directions
 from ...formats.transforms import write_transforms
 from ...parallel import each
 from ..capture.placement import Placement
 from ..model import cubemap
 from ..model.reflector import Reflector
+from ..model.sensor import Sensor
 from ..model.surface import Surface
-from ..model.surfels import read_surfels, write_surfels
+from ..model.surfels import Surfels
 from ..model.surroundings import FAR
 
 
@@ -63,35 +65,33 @@ def write_result(folder: Path, result: Result) -> None:
     }
     each(lambda name: write_exr(folder / name, images[name]), images)
     write_image(folder / names.ENVIRONMENT_HDR, result.environment)
-    write_transforms(folder / names.CAMERAS, result.cameras)
-    write_surfels(folder / names.SURFELS, result.reflector.surfels, result.surfel_colours)
-    if surface := result.reflector.surface:
-        spline: dict[str, Any] = {"coefficients": surface.coefficients, "origin": surface.origin, "cell": surface.cell}
-        np.savez(folder / names.SURFACE, nearness=result.reflector.walls[..., 0], dip=result.reflector.dip, **spline)
-        _write_mesh(folder / names.MESH, *surface.mesh())
+    write_transforms(folder / names.CAMERAS, result.cameras, Sensor.of(result.cameras[0][1]).k1)
+    reflector = result.reflector
+    arrays = {name: tensor.numpy() for name, tensor in reflector.surfels.tensors().items()}
+    write_splats(folder / names.SURFELS, arrays, reflector.surfels.axes()[:, 2].numpy(), result.surfel_colours)
+    if surface := reflector.surface:
+        np.savez(folder / names.SURFACE, nearness=reflector.inverse_depths[..., 0], dip=reflector.dip, **vars(surface))
+        write_mesh(folder / names.MESH, *surface.mesh())
     (folder / names.REPORT).write_text(json.dumps(result.report, indent=1), encoding="utf-8")
-
-
-def _write_mesh(path: Path, vertices: np.ndarray, normals: np.ndarray, triangles: np.ndarray) -> None:
-    points = np.rec.fromarrays([*vertices.T, *normals.T], dtype=[(n, "<f4") for n in ("x", "y", "z", "nx", "ny", "nz")])
-    faces = np.rec.fromarrays([triangles], dtype=[("vertex_indices", "<i4", 3)])
-    PlyData([PlyElement.describe(points, "vertex"), PlyElement.describe(faces, "face")]).write(path)
 
 
 def read_scene(folder: Path) -> tuple[Reflector, Placement, np.ndarray]:
     """What it takes to draw a result: its reflector in the working frame, that frame, and the environment."""
     report = names.read_report(folder)
-    walls, dip = FAR.copy(), 0.0
+    inverse_depths = FAR.copy()
+    surface = None
+    dip = 0.0
     try:
-        placement, surface = Placement(np.array(report["object"]["centre"]), float(report["object"]["radius"])), None
+        placement = Placement(np.array(report["object"]["centre"]), float(report["object"]["radius"]))
         if report["settings"]["preset"] != "paper":
             with np.load(folder / names.SURFACE) as saved:
                 surface = Surface(saved["coefficients"].astype(np.float32), saved["origin"], float(saved["cell"]))
-                walls[..., 0] = saved.get("nearness", 0)
+                inverse_depths[..., 0] = saved.get("nearness", 0)
                 dip = float(saved.get("dip", 0))
     except (OSError, KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise PanoLessError(f"{folder}: {names.REPORT} or {names.SURFACE} is missing or damaged: {error}.") from error
-    reflector = Reflector(read_surfels(folder / names.SURFELS), surface, walls, dip)
+    tensors = {name: torch.tensor(array).float() for name, array in read_splats(folder / names.SURFELS).items()}
+    reflector = Reflector(Surfels(**tensors), surface, inverse_depths, dip)
     environment = read_exr(folder / names.ENVIRONMENT)
     if environment.shape[1] != 2 * len(environment):
         raise PanoLessError(f"{folder / names.ENVIRONMENT} is not twice as wide as it is high.")

@@ -3,27 +3,25 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy import ndimage
 
 from ...formats.materials import MATERIALS
 from ...formats.sphere import unit
 from ...parallel import each
+from ..align.estimate import Scene
 from ..backdrop.tint import match_backdrop
 from ..backdrop.view import DirectView, view_backdrop
 from ..capture.frame import Frame
 from ..capture.loading import BallCapture
-from ..fuse.reflections import Reflections, inside_rim, measure
-from ..model.material import Material
-from ..model.optics import STEEL_DIP
+from ..fuse.reflections import Reflections, measure, usable_pixels
+from ..model.material import STEEL_DIP, Material
 from ..model.reflector import Reflector
-from ..model.surface import MARGIN, Surface
 from ..model.surfels import seed_surfels
 from ..model.surroundings import FAR
 from ..output.progress import Progress
 from ..settings import Settings
-from .stages import Outcome, dispute, fuse
+from ..start.sphere import unit_sphere
+from .stages import Outcome, fuse
 
-CELL = 1 / 12  # radii; the spline's normals are then true to a hundredth of a degree
 SURFEL_SPACING = 0.04  # radii; they are all alike, and only have to cover the sphere
 RIM = 0.012  # radii; nearer the outline, its error and the lens's blur move a reflection by degrees
 SHARPENING_PASSES = 2
@@ -33,52 +31,45 @@ CREW = np.radians([22.0, 22.0, 60.0])
 CREW_WEIGHT = 1e-3  # of a reflection of them, against another position's view of that direction
 
 
-def unit_sphere() -> Surface:
-    """The spline that interpolates the distance to it."""
-    steps = CELL * np.arange(-round(1 / CELL) - MARGIN, round(1 / CELL) + MARGIN + 1)
-    distances = np.linalg.norm(np.meshgrid(steps, steps, steps), axis=0) - 1
-    return Surface(ndimage.spline_filter(distances, mode="nearest").astype(np.float32), np.full(3, steps[0]), CELL)
-
-
 def fuse_ball(capture: BallCapture, settings: Settings, device: str, progress: Progress) -> Outcome:
-    frames, surface, rng = capture.frames, unit_sphere(), np.random.default_rng(settings.seed)
-    walls = FAR + np.float32(capture.nearness)
+    frames = capture.frames
+    surface = unit_sphere()
+    rng = np.random.default_rng(settings.seed)
+    inverse_depths = FAR + np.float32(capture.nearness)
     rims = [max(RIM * frame.camera.focal[0] / np.linalg.norm(frame.camera.position), 1.5) for frame in frames]
     with progress.stage("align"):
         material = replace(Material.named(settings.reflectance or MATERIALS["chrome"]), dip=STEEL_DIP)
         material = material if settings.reflectance else replace(material, source="assumed")
-        if backdrop := view_backdrop(frames, walls, has_parallax=False):
-            backdrop, material = match_backdrop(backdrop, material, frames, surface, walls, min(capture.spans), rng)
+        if backdrop := view_backdrop(frames, inverse_depths, has_parallax=False):
+            scene = Scene(frames, surface, material, inverse_depths)
+            backdrop, material = match_backdrop(backdrop, scene, min(capture.spans), rng)
     with progress.stage("fuse"):
         surfels = seed_surfels(surface, SURFEL_SPACING, material, rng)
-        reflector = Reflector(surfels.to(device), surface, walls, material.dip)
-
+        reflector = Reflector(surfels.to(device), surface, inverse_depths, material.dip)
         views = [_measured(reflector, *given) for given in zip(frames, rims, capture.spans, strict=True)]
         views = _without_crew(views, [frame.camera.position for frame in frames])
         filler = backdrop and _untrusted(backdrop)
-        outcome = fuse(frames, reflector, views, filler, SHARPENING_PASSES, settings, progress, capture.map_size)
-    if complaint := dispute(outcome.residuals["disputed_share"]):
-        progress.warn(complaint)
+        atlas, trust = fuse(views, capture.map_size, SHARPENING_PASSES, filler, settings.fill, progress.advance)
+    if trust.complaint:
+        progress.warn(trust.complaint)
     reflector = replace(reflector, surfels=surfels)
-    return replace(outcome, reflector=reflector, material=material, has_backdrop=bool(backdrop))
+    residuals = {"disputed_share": trust.disputed}
+    return Outcome(frames, reflector, atlas, trust.visibility, trust.clipped, material, bool(backdrop), residuals)
 
 
 def _measured(reflector: Reflector, frame: Frame, rim: float, span: float) -> Reflections:
     """A band of rows at a time, which bounds the memory.
 
-    A part of a ball shows one direction only, so it cannot be judged apart from that. The ball is one piece."""
+    A part of a ball shows one direction only, so it cannot be judged apart from that. The ball is one voxel."""
     rows = max(BAND_PIXELS // frame.camera.width, 1)
 
     def band(top: int) -> Reflections:
         part = frame.band(slice(top, top + rows))
-        return measure(inside_rim(reflector, part, rim), part, rim)
+        return measure(usable_pixels(reflector, part, rim), part, rim)
 
     bands = each(band, range(0, frame.camera.height, rows))
-    table, footprint, trust = (
-        np.concatenate(parts) for parts in zip(*((b.table, b.footprint, b.trust) for b in bands), strict=True)
-    )
-    footprint *= np.float32(span)
-    return replace(bands[0], table=table, footprint=footprint, trust=trust, piece=np.zeros(len(table), np.int32))
+    whole = Reflections._make(np.concatenate(f) if np.ndim(f[0]) else f[0] for f in zip(*bands, strict=True))
+    return whole._replace(footprint=whole.footprint * np.float32(span), voxel=np.zeros_like(whole.voxel))
 
 
 def _untrusted(backdrop: DirectView) -> DirectView:
@@ -87,7 +78,7 @@ def _untrusted(backdrop: DirectView) -> DirectView:
 
 
 def _without_crew(views: list[Reflections], positions: list[np.ndarray]) -> list[Reflections]:
-    """Each view gives way around its own camera, as far as another camera is farther from that direction."""
+    """Each view loses weight around its own camera, wherever another camera is farther from that direction."""
 
     def crowded(directions: np.ndarray, position: np.ndarray) -> np.ndarray:
         """1 on the crew, falling to 0 half as far out again."""
@@ -97,9 +88,8 @@ def _without_crew(views: list[Reflections], positions: list[np.ndarray]) -> list
         return (3 - 2 * np.hypot(aside / CREW[0], np.maximum(above / CREW[1], -above / CREW[2]))).clip(0, 1)
 
     def weighted(index: int) -> Reflections:
-        crowds = np.array([crowded(views[index].directions, position) for position in positions], np.float32)
-        return replace(
-            views[index], trust=views[index].trust * np.float32(CREW_WEIGHT) ** (crowds[index] - crowds.min(0))
-        )
+        crowds = np.array([crowded(views[index].direction, position) for position in positions], np.float32)
+        factors = np.float32(CREW_WEIGHT) ** (crowds[index] - crowds.min(0))
+        return views[index]._replace(weight=views[index].weight * factors)
 
     return each(weighted, range(len(views))) if len(views) > 1 else views

@@ -1,103 +1,114 @@
-"""One Gauss-Newton step for the surface, the poses, the focal length and the walls, with the map eliminated."""
+"""One Gauss-Newton step for a spline and any blocks of parameters, with one linear block eliminated."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
-from ...parallel import together
-from ..align.nearness import NODES, Nearness
-from ..align.rows import CAMERA_TERMS, Rows
-from ..compute.threads import accumulate, spread
-from ..model.poses import Poses
+from .blocks import Block, Blocks
+from .jacobian import Columns, FusedRows, Jacobian
 from .preconditioner import Preconditioner
-from .products import times_jacobian, times_transpose
 from .skyline import Skyline
 
 CG_STEPS = 12
 ROUNDING = 3e-6  # about 30 times single precision's
+LONGEST_STEP = 0.8  # cells, which all but 2 % of the coefficients keep to
+CHANCE = 4.0  # times what as many parameters would explain of pure noise, which does not count as evidence
 
 
 @dataclass(frozen=True)
-class Evidence:
-    """The last two are for rows of reflections."""
+class System:
+    """Weighted residuals, observed less predicted, and the predictions' Jacobian."""
 
-    rows: Rows
-    without_map: Callable[[np.ndarray], np.ndarray] = np.asarray  # removes from rows' values what a new map explains
-    per_wall: scipy.sparse.csr_array | None = None  # the rows' Jacobian for the nearness
+    residual: np.ndarray  # (N,)
+    rows: FusedRows
+    columns: Columns  # a block that has none stays as it is
+    eliminated: scipy.sparse.csr_array  # (N, any): orthonormal columns of the block that is refitted after each step
+    observed: slice  # the rows that are not priors
+    independent: int  # how many independent errors those hold
+
+    def projected(self, values: np.ndarray) -> np.ndarray:
+        """Without what the eliminated block explains: variable projection."""
+        return values - self.eliminated @ (self.eliminated.T @ values)
 
 
 @dataclass(frozen=True)
-class Prior:
+class SplinePrior:
     """The free coefficients, and the normal equations of their smoothness and damping."""
 
     skyline: Skyline
     stiffness: scipy.sparse.csr_array
-    pull: np.ndarray
+    gradient: np.ndarray
+    cell: float
 
 
-def solve(
-    evidence: Evidence, prior: Prior, poses: Poses, nearness: Nearness, longest: float
-) -> tuple[np.ndarray, Poses, Nearness]:
-    """The change to the spline's coefficients, hardly any by more than `longest`, and the new poses and walls."""
-    rows, unknown, count, views = evidence.rows, prior.skyline.unknown, prior.skyline.count, len(poses.listed)
-    grid, nodes = np.zeros(unknown.shape, np.float32), np.empty(count, int)
-    nodes[unknown[unknown >= 0]] = np.flatnonzero(unknown >= 0)
-    has_walls = evidence.per_wall is not None
-    per_wall: Any = evidence.per_wall if has_walls else scipy.sparse.csr_array((len(rows.first), len(NODES)), dtype="f")
-    wall_prior, ends = nearness.precision, [count, -len(NODES) - 1, -len(NODES)]
-    preconditioner, wall_inverse = together(
-        lambda: _preconditioner(rows, prior, poses, nearness.doubt, ROUNDING),
-        lambda: _uneven_inverse(per_wall, wall_prior) if has_walls else np.zeros_like(wall_prior),
-    )
-    priors = np.append(np.tile(poses.precisions, views), poses.zoom_doubt**-2)
-    offsets = np.append(poses.corrections, poses.zoom)
+def solve(system: System, prior: SplinePrior, blocks: Blocks, group: np.ndarray) -> tuple[np.ndarray, Blocks]:
+    """The change to the spline's grid, and the new blocks. Views with the same `group` are near one another."""
+    moving = {name: blocks[name] for name in system.columns}
+    jacobian = Jacobian(system.rows, system.columns, moving, prior.skyline, len(group))
+    is_coupled = any(block.value.ndim == 2 and not block.is_held for block in moving.values())
+    preconditioner = _preconditioner(jacobian, prior, moving, group * is_coupled, ROUNDING)
+    precisions = {name: block.precision for name, block in moving.items()}
+    count = prior.skyline.count
 
-    def transposed(values: np.ndarray) -> np.ndarray:
-        size, values = (grid.size + views * CAMERA_TERMS,), evidence.without_map(values)
-        sums = accumulate(times_transpose, len(values), size, rows.jacobian, grid, values)
-        cameras = sums[grid.size :].reshape(views, CAMERA_TERMS)
-        parts = sums[nodes], cameras[:, :6].ravel(), [cameras[:, 6].sum()], values @ per_wall
-        return np.concatenate(parts, dtype=float)
+    def prior_product(x: np.ndarray) -> np.ndarray:
+        product = np.append(prior.stiffness @ x[:count], x[count:])
+        for name, places in jacobian.places.items():
+            product[places] = x[places] @ precisions[name]
+        return product
 
     def normal_product(x: np.ndarray) -> np.ndarray:
-        shape, moves, zoom, walls = np.split(x, ends)
-        grid.flat[nodes] = shape
-        cameras = np.column_stack([moves.reshape(views, 6), zoom.repeat(views)]).astype(np.float32)
-        values = np.empty(len(rows.first), np.float32)
-        spread(times_jacobian, len(values), rows.jacobian, grid, cameras, values)
-        held = prior.stiffness @ shape, priors * np.append(moves, zoom), wall_prior @ walls
-        return transposed(values + per_wall @ walls.astype(np.float32)) + np.concatenate(held)
+        return jacobian.transposed(system.projected(jacobian.times(x))) + prior_product(x)
 
-    def preconditioned(pull: np.ndarray) -> np.ndarray:
-        others, walls = np.split(pull, ends[-1:])
-        step = preconditioner(np.append(others, walls.sum()))
-        return np.append(step[:-1], step[-1] + wall_inverse @ walls)
-
-    pull = np.concatenate([prior.pull, -priors * offsets, -wall_prior @ nearness.values])
-    pull += transposed(rows.residual)
-    system, inverse = (LinearOperator((len(pull),) * 2, f, dtype=float) for f in (normal_product, preconditioned))
-    x, _ = cg(system, pull, M=inverse, maxiter=CG_STEPS, rtol=0)
-    x *= min(1, longest / (np.quantile(np.abs(x[:count]), 0.98) + 1e-12))
-    grid.flat[nodes], moves, zoom, walls = np.split(x, ends)
-    variances, zoom_variance, wall_variance = preconditioner.variances
-    poses = poses.updated(moves.reshape(views, 6), zoom.item(), variances, zoom_variance)
-    return grid, poses, nearness.updated(walls, wall_variance) if has_walls else nearness
-
-
-def _uneven_inverse(per_wall: scipy.sparse.csr_array, prior: np.ndarray) -> np.ndarray:
-    """The inverse of the walls' own block, but for their mean, which is solved together with the surface."""
-    inverse = np.linalg.inv((per_wall.T @ per_wall).toarray() + prior)
-    return inverse - inverse.mean(0) - inverse.mean(1, keepdims=True) + inverse.mean()
+    values = np.zeros(jacobian.size)
+    is_held = np.zeros(jacobian.size, bool)
+    for name, places in jacobian.places.items():
+        values[places] = moving[name].value
+        is_held[places] = moving[name].is_held
+    residual = system.residual + jacobian.times(values * is_held)  # held blocks return to zero
+    gradient = jacobian.transposed(system.projected(residual)) - prior_product(values * ~is_held)
+    gradient[:count] += prior.gradient
+    matrix, inverse = (LinearOperator((jacobian.size,) * 2, f, dtype=float) for f in (normal_product, preconditioner))
+    step = np.where(is_held, -values, cg(matrix, gradient, M=inverse, maxiter=CG_STEPS, rtol=0)[0])
+    left = system.projected(system.residual - jacobian.times(step))
+    gradient = jacobian.transposed(left)
+    share = min(1, LONGEST_STEP * prior.cell / (np.quantile(np.abs(step[:count]), 0.98) + 1e-12))
+    squares = float(np.square(left[system.observed]).sum())
+    for name, places in jacobian.places.items():
+        block = replace(moving[name], value=values[places] + step[places])
+        if name not in jacobian.sparse:
+            block = _judged(block, preconditioner.information(name), gradient[places], squares, system.independent)
+        moving[name] = replace(block, value=values[places] + share * step[places])
+    return prior.skyline.on_grid(share * step), blocks | moving
 
 
-def _preconditioner(rows: Rows, prior: Prior, poses: Poses, wall_doubt: float, rounding: float) -> Preconditioner:
+def solve_alone(
+    block: Block, columns: scipy.sparse.csr_array, residual: np.ndarray, eliminated: scipy.sparse.csr_array
+) -> Block:
+    """The same step where one shared block is all that moves, and the normal equations are small enough to factor."""
+    overlap = eliminated.T @ columns
+    hessian = (columns.T @ columns - overlap.T @ overlap).toarray() + block.precision
+    gradient = residual @ columns - (residual @ eliminated) @ overlap - block.precision @ block.value
+    return replace(block, value=block.value + np.linalg.solve(hessian, gradient))
+
+
+def _judged(block: Block, information: np.ndarray, gradient: np.ndarray, squares: float, independent: int) -> Block:
+    """Free or held, by how much of the squared error it explains once everything else has had its step."""
+    explained, to_gain = block.explained(information, gradient)
+    unexplained = max(squares - to_gain, 0)
+    by_chance = unexplained * block.value.size / max(independent - block.value.size, 1)
+    if block.prior.support(explained - CHANCE * by_chance, unexplained) > 0:
+        return block.freed(information)
+    return replace(block, sigma=None)
+
+
+def _preconditioner(
+    jacobian: Jacobian, prior: SplinePrior, blocks: Blocks, group: np.ndarray, rounding: float
+) -> Preconditioner:
     try:
-        return Preconditioner(rows, prior.skyline, prior.stiffness, poses, wall_doubt, rounding)
+        return Preconditioner(jacobian, prior.stiffness, blocks, group, rounding)
     except np.linalg.LinAlgError:
         if rounding > 0.1:
             raise
-        return _preconditioner(rows, prior, poses, wall_doubt, 10 * rounding)
+        return _preconditioner(jacobian, prior, blocks, group, 10 * rounding)

@@ -1,8 +1,7 @@
-"""An approximate inverse of Align's normal equations: exact but for the map, and for how cameras differ from their
-neighbours.
+"""An approximate inverse of the normal equations: exact but for the map, for how views differ from their neighbours,
+and for how sparse blocks couple to the rest.
 
-The unknowns are the free coefficients, six for each view, the zoom, and the walls' mean nearness. Much of a change of
-shape can be hidden by moving the others, and conjugate gradients alone would take hundreds of steps to find that.
+The other parameters can hide much of a change of shape. Conjugate gradients alone take hundreds of steps to find that.
 """
 
 import numpy as np
@@ -10,77 +9,97 @@ import scipy.linalg
 import scipy.sparse
 
 from ...parallel import THREADS, each
-from ..align.rows import Rows
-from ..compute.lanes import WIDTH
-from ..compute.threads import accumulate
-from ..model.poses import Poses
-from .products import camera_blocks, shape_blocks
-from .skyline import PANEL, Skyline
-
-SHARED = 2  # the last unknowns
-GROUPS = 32  # of neighbouring cameras that are solved together with the surface; it bounds the cost for long clips
+from .blocks import Blocks
+from .jacobian import Jacobian
+from .skyline import PANEL
 
 
 class Preconditioner:
     def __init__(
-        self,
-        rows: Rows,
-        skyline: Skyline,
-        stiffness: scipy.sparse.csr_array,
-        poses: Poses,
-        wall_doubt: float,
-        rounding: float,
+        self, jacobian: Jacobian, stiffness: scipy.sparse.csr_array, blocks: Blocks, group: np.ndarray, rounding: float
     ) -> None:
-        """`rounding` is the share by which diagonals are raised, to stay positive definite in single precision."""
-        self.count, self.shared_priors = skyline.count, np.array([poses.zoom_doubt, wall_doubt]) ** -2
-        group = poses.groups(1 if poses.is_held else GROUPS)
-        groups = int(group.max()) + 1
-        order = (np.sort(rows.first.astype(np.int64) << 32 | np.arange(len(rows.first))) & 0xFFFFFFFF).astype(np.int32)
-        layout = skyline.unknown, skyline.column_offsets, skyline.size, group, groups
-        size = (skyline.size + self.count * groups * WIDTH,)
-        entries, coupling = np.split(
-            accumulate(shape_blocks, len(order), size, rows.jacobian, order, *layout), [skyline.size]
-        )
+        """`stiffness` is the precision of the spline's prior. The views in one `group` move together with the spline.
+        Diagonals are raised by the share `rounding`, to stay positive definite in single precision."""
+        self._jacobian = jacobian
+        self._blocks = blocks
+        self._members = (group == np.arange(group.max() + 1)[:, None]).astype(float)  # (groups, views)
+        skyline = jacobian.skyline
+        entries, coupling = jacobian.spline_blocks(group)
         lower = scipy.sparse.tril(stiffness, format="coo")
         entries[skyline.column_offsets[lower.col] + PANEL * lower.row.astype(np.int64)] += lower.data
-        self.factor = skyline.factorise(entries, rounding)
-        self._add_cameras(rows, poses, group, coupling.reshape(self.count, groups, WIDTH), rounding)
+        self._factor = skyline.factorise(entries, rounding)
+        self._add_border(coupling.reshape(skyline.count, -1), rounding)
+        self._sparse_inverses = {
+            name: np.linalg.inv((part.T @ part).toarray() + blocks[name].precision)
+            for name, part in jacobian.sparse.items()
+        }
+        self._add_gauge()
 
-    def _add_cameras(self, rows: Rows, poses: Poses, group: np.ndarray, coupling: np.ndarray, rounding: float) -> None:
-        blocks = accumulate(camera_blocks, len(rows.first), (len(group), WIDTH, WIDTH), rows.jacobian).astype(float)
-        blocks *= 1 + rounding * np.eye(WIDTH)
-        blocks[:, :6, :6] += np.diag(poses.precisions)
-        self.members = (group == np.arange(coupling.shape[1])[:, None]).astype(float)  # (groups, views)
-        shared = np.tensordot(self.members, blocks, 1)
-        self.view_inverses, self.group_inverses = np.linalg.inv(blocks[:, :6, :6]), np.linalg.inv(shared[:, :6, :6])
-        joint = scipy.linalg.block_diag(*shared[:, :6, :6], shared[:, 6:, 6:].sum(0) + np.diag(self.shared_priors))
-        joint[:-SHARED, -SHARED:] = shared[:, :6, 6:].reshape(-1, SHARED)  # the factor reads the upper triangle
-        border = np.column_stack([coupling[..., :6].reshape(self.count, -1), coupling[..., 6:].sum(1)])
-        self.border = np.hstack(each(self.factor.forward, np.array_split(border, min(THREADS, 4), 1)))
-        self.schur = scipy.linalg.cho_factor(joint - self.border.T @ self.border)
-        self.constraints = np.pad(poses.frame_constraints(), ((0, 0), (self.count, SHARED)))
-        responses = self._unconstrained(self.constraints.T)
-        self.responses = responses @ np.linalg.pinv(self.constraints @ responses)
+    def _add_border(self, coupling: np.ndarray, rounding: float) -> None:
+        """Factor the Schur complement of the groups' and the shared parameters."""
+        jacobian = self._jacobian
+        dense = [block for name, block in self._blocks.items() if name not in jacobian.sparse]
+        view_prior, shared_prior = (_diagonal([b.precision for b in dense if b.value.ndim == n]) for n in (2, 1))
+        self._view_information = _raised(jacobian.view_blocks(), rounding)
+        by_view = self._view_information + view_prior
+        by_group = np.tensordot(self._members, by_view, 1)
+        self._view_inverses, self._group_inverses = np.linalg.inv(by_view), np.linalg.inv(by_group)
+        products = np.reshape([jacobian.transposed(column) for column in jacobian.shared.T], (-1, jacobian.size)).T
+        joint = _diagonal([*by_group, _raised(products[jacobian.shared_places], rounding) + shared_prior])
+        grouped = coupling.shape[1]
+        joint[:grouped, grouped:] = self._joint_part(products)[:grouped]  # the factor reads the upper triangle
+        border = np.hstack([coupling, products[: len(coupling)]], dtype=np.float32)
+        self._border = np.hstack(each(self._factor.forward, np.array_split(border, min(THREADS, 4), 1)))
+        self._schur = scipy.linalg.cho_factor(joint - self._border.T @ self._border)
 
-    @property
-    def variances(self) -> tuple[np.ndarray, float, float]:
-        """Of each camera's corrections if all else were known, (V, 6); of the zoom and nearness, by the data alone."""
-        corner = np.triu(self.schur[0][-SHARED:, -SHARED:])
-        zoom, nearness = 1 / (1 / np.linalg.inv(corner.T @ corner).diagonal() - self.shared_priors).clip(1)
-        return np.einsum("vii->vi", self.view_inverses), zoom, nearness
+    def _add_gauge(self) -> None:
+        self._constraints = np.zeros((0, self._jacobian.size))
+        for name, block in self._blocks.items():
+            if block.gauge is not None and not block.is_held:
+                rows = np.zeros((len(block.gauge), self._jacobian.size))
+                rows[:, self._jacobian.places[name]] = block.gauge
+                self._constraints = np.vstack([self._constraints, rows])
+        responses = self._unconstrained(self._constraints.T)
+        self._responses = responses @ np.linalg.pinv(self._constraints @ responses)
 
-    def __call__(self, pull: np.ndarray) -> np.ndarray:
-        """Every step that this returns keeps the world frame, so the solution that is built from them does too."""
-        step = self._unconstrained(pull[:, None])[:, 0]
-        return step - self.responses @ (self.constraints @ step)
+    def information(self, name: str) -> np.ndarray:
+        """What the data alone say of a dense block: if all else were known where each view has its own, and with
+        all else unknown where they share it."""
+        places = self._jacobian.places[name]
+        if places.ndim == 2:
+            own = places[0] - self._jacobian.skyline.count
+            return self._view_information[:, own[:, None], own]
+        own = places - self._jacobian.shared_places[-1] - 1  # counted from the end
+        covariance = scipy.linalg.cho_solve(self._schur, np.eye(len(self._schur[0]))[:, own])[own]
+        return np.linalg.inv(covariance) - self._blocks[name].precision + np.eye(len(own))
 
-    def _unconstrained(self, pulls: np.ndarray) -> np.ndarray:
-        by_view = pulls[self.count : -SHARED].reshape(-1, 6, pulls.shape[1])
-        by_group = np.tensordot(self.members, by_view, 1)
-        halfway = self.factor.forward(pulls[: self.count])
-        joint_pull = np.vstack([by_group.reshape(-1, pulls.shape[1]), pulls[-SHARED:]]) - self.border.T @ halfway
-        joint = scipy.linalg.cho_solve(self.schur, joint_pull)
-        shape = self.factor.backward(halfway - self.border @ joint.astype(np.float32))
-        together = joint[:-SHARED].reshape(by_group.shape) - self.group_inverses @ by_group
-        cameras = self.view_inverses @ by_view + np.tensordot(self.members.T, together, 1)
-        return np.vstack([shape, cameras.reshape(-1, pulls.shape[1]), joint[-SHARED:]])
+    def __call__(self, gradient: np.ndarray) -> np.ndarray:
+        """Every step that this returns keeps the gauge, so the solution that is built from them does too."""
+        step = self._unconstrained(gradient[:, None])[:, 0]
+        return step - self._responses @ (self._constraints @ step)
+
+    def _joint_part(self, vectors: np.ndarray) -> np.ndarray:
+        """Of (unknowns, n) vectors: the sums over each group's views, and then the shared entries."""
+        by_group = np.tensordot(self._members, vectors[self._jacobian.by_view], 1)
+        return np.vstack([*by_group, vectors[self._jacobian.shared_places]])
+
+    def _unconstrained(self, gradients: np.ndarray) -> np.ndarray:
+        jacobian = self._jacobian
+        halfway = self._factor.forward(gradients[: jacobian.skyline.count])
+        joint = scipy.linalg.cho_solve(self._schur, self._joint_part(gradients) - self._border.T @ halfway)
+        grouped, shared = np.split(joint, [len(joint) - len(jacobian.shared_places)])
+        by_view = gradients[jacobian.by_view]
+        alone = self._group_inverses @ np.tensordot(self._members, by_view, 1)
+        coupled = np.tensordot(self._members.T, grouped.reshape(alone.shape) - alone, 1)
+        spline = self._factor.backward(halfway - self._border @ joint.astype(np.float32))
+        sparse = [inverse @ gradients[jacobian.places[name]] for name, inverse in self._sparse_inverses.items()]
+        return np.vstack([spline, *(self._view_inverses @ by_view + coupled), shared, *sparse])
+
+
+def _diagonal(matrices: list[np.ndarray]) -> np.ndarray:
+    return scipy.linalg.block_diag(np.zeros((0, 0)), *matrices)
+
+
+def _raised(matrices: np.ndarray, share: float) -> np.ndarray:
+    identity = np.eye(matrices.shape[-1])
+    return matrices * (1 + share * identity) + 1e-9 * identity

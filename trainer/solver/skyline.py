@@ -6,6 +6,7 @@ matrix is cut into panels of columns, each as tall as it needs to be, and all th
 
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage
@@ -44,6 +45,17 @@ class Skyline:
         reach = ndimage.maximum_filter(unknown, 7)[tuple(nodes.T)] + 1  # supports overlap up to three cells apart
         ends = np.maximum.accumulate(np.maximum.reduceat(reach, np.arange(0, len(nodes), PANEL)))
         return cls(unknown, len(nodes), -(-ends.astype(np.int64) // PANEL) * PANEL)
+
+    @cached_property
+    def nodes(self) -> np.ndarray:
+        """The flat index in the grid of each free coefficient."""
+        return np.flatnonzero(self.unknown >= 0)[np.argsort(self.unknown[self.unknown >= 0])]
+
+    def on_grid(self, values: np.ndarray) -> np.ndarray:
+        """The first `count` values, each at its coefficient."""
+        grid = np.zeros(self.unknown.shape, np.float32)
+        grid.put(self.nodes, values[: self.count])
+        return grid
 
     @property
     def heights(self) -> np.ndarray:

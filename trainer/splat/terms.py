@@ -1,80 +1,98 @@
 """Each pixel's part in the normal equations of the surfels that drew it."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from ..align.agreement import CHANNEL_MIX
 from ..compute.jit import inlined, kernel
-from ..compute.vectors import Vector, along, cross, dot, normalised, put_vector, scaled, vector_at
-from ..fuse.reflections import reflects_surroundings
+from ..compute.vectors import Vector, along, dot, put_vector, row_of, scaled, set_row
 from ..model import cubemap
-from ..model import hits as sight
-from ..model.footprints import mean_over, taps_of
-from ..model.optics import fresnel, per_normal
+from ..model.footprints import CHANNEL_MIX, mean_over, tangents, taps_of
+from ..model.hits import hit_adjoint
+from ..model.material import incoming, outgoing, per_log_reflectance
+from ..model.reflector import Appearance
+from ..model.sensor import Reading
 
 LEAST_NOISE = 0.03  # of a pixel's compressed value
-# For a tilt: the pull (3) and the upper triangle of the stiffness (6). For a material, all weighted: 1, the mirrored
-# light m (3), the error e (3), m . m, m . e and e . e.
-PULL, STIFFNESS, WEIGHT, MIRRORED, ERROR, PRODUCTS, TERMS = 0, 3, 9, 10, 13, 16, 19
+SLOPE_NOISE = 0.3  # of the span over which the map's slope is taken: how far off a direction may be
+OUTLIER = 2.0  # deviations at which a residual's weight is halved
+COLUMNS = 19
+
+
+class Terms(NamedTuple):
+    """Weighted sums, as views of one (..., COLUMNS) table that the rasteriser carries to the surfels."""
+
+    gradient: np.ndarray  # 3, by a tilt of the normal
+    hessian: np.ndarray  # 6, its upper triangle
+    weight: np.ndarray  # 1; this and the rest regress the error on the derivative by the log reflectance
+    derivative: np.ndarray  # 3
+    error: np.ndarray  # 3
+    derivative_squares: np.ndarray  # 1
+    products: np.ndarray  # 1
+    error_squares: np.ndarray  # 1
+
+    @classmethod
+    def of(cls, table: np.ndarray) -> Terms:
+        return cls(*np.split(table, [3, 9, 10, 13, 16, 17, 18], -1))
 
 
 @inlined
-def _pixel(light: Vector, mirroring: Vector, diffuse: Vector, ceiling: Vector) -> Vector:
+def _pixel(seen: Appearance, reading: Reading, row: int, light: Vector) -> Vector:
+    """What the sensor would read under that light."""
+    reflectance, diffuse = row_of(seen.reflectance, row), row_of(seen.diffuse, row)
+    cosine = seen.hits.cosine[row] * 1.0
     return (
-        min(light[0] * mirroring[0] + diffuse[0], ceiling[0]),
-        min(light[1] * mirroring[1] + diffuse[1], ceiling[1]),
-        min(light[2] * mirroring[2] + diffuse[2], ceiling[2]),
+        min(outgoing(light[0], reflectance[0], diffuse[0], cosine, seen.dip), reading.ceiling[row, 0]),
+        min(outgoing(light[1], reflectance[1], diffuse[1], cosine, seen.dip), reading.ceiling[row, 1]),
+        min(outgoing(light[2], reflectance[2], diffuse[2], cosine, seen.dip), reading.ceiling[row, 2]),
     )
 
 
 @inlined
 def _compressed(colour: Vector, toe: float) -> float:
-    return math.log(dot(colour, (CHANNEL_MIX[0] * 1.0, CHANNEL_MIX[1] * 1.0, CHANNEL_MIX[2] * 1.0)) + toe)
+    return math.log(dot(colour, (CHANNEL_MIX[0], CHANNEL_MIX[1], CHANNEL_MIX[2])) + toe)
 
 
 @kernel
 def pixel_terms(
-    sights: np.ndarray,
-    material: np.ndarray,
-    colours: np.ndarray,  # over the exposure, and no brighter than `ceiling`
-    ceiling: Vector,
-    trust: float,
+    seen: Appearance,
+    reading: Reading,  # no brighter than its ceiling
+    confidence: float,
     atlas: np.ndarray,
+    inverse_depths: np.ndarray,
     toe: float,
     reach: float,  # radians over which the map's slope is taken
-    terms: np.ndarray,  # out, zeroed
+    terms: Terms,  # out
 ) -> None:
-    for row in range(len(sights)):
-        if not reflects_surroundings(sights, row):
-            continue
-        cosine, reflectance = sights[row, sight.COSINE] * 1.0, vector_at(material, row, 3)
-        mirroring = fresnel(reflectance[0], cosine), fresnel(reflectance[1], cosine), fresnel(reflectance[2], cosine)
-        diffuse, observed = vector_at(material, row, 0), vector_at(colours, row, 0)
-        light = mean_over(atlas, taps_of(sights, row, sight.REFLECTED, atlas.shape[1] - 1))
-        predicted = _pixel(light, mirroring, diffuse, ceiling)
-        normal, reflected = vector_at(sights, row, sight.NORMAL), vector_at(sights, row, sight.REFLECTED)
-        sideways = normalised(cross(reflected, along(normal, (1.0, 2.0, 3.0), 1e-4)))
-        slope, span = (0.0, 0.0, 0.0), max(reach, 0.5 * sights[row, sight.FOOTPRINT])
-        for tangent in (sideways, cross(reflected, sideways)):
+    hits = seen.hits
+    for row in range(len(hits.cosine)):
+        observed = row_of(reading.light, row)
+        predicted = _pixel(seen, reading, row, mean_over(atlas, taps_of(hits, row, atlas.shape[1] - 1)))
+        direction = row_of(hits.direction, row)
+        span = max(reach, 0.5 * hits.footprint[row])
+        slope = (0.0, 0.0, 0.0)
+        for tangent in tangents(direction):
             for shift in (span, -span):
-                beside = cubemap.colour(cubemap.look_up(atlas, along(reflected, tangent, shift)))
-                slope = along(
-                    slope, tangent, _compressed(_pixel(beside, mirroring, diffuse, ceiling), toe) / (2 * shift)
-                )
+                beside = cubemap.colour(cubemap.look_up(atlas, along(direction, tangent, shift)))
+                slope = along(slope, tangent, _compressed(_pixel(seen, reading, row, beside), toe) / (2 * shift))
         residual = _compressed(observed, toe) - _compressed(predicted, toe)
-        response = per_normal(along(reflected, normal, -2 * cosine), normal, slope)
-        weighted = scaled(response, trust / (LEAST_NOISE**2 + (0.3 * span) ** 2 * dot(slope, slope) + residual**2 / 4))
-        put_vector(terms, row, PULL, scaled(weighted, residual))
-        put_vector(terms, row, STIFFNESS, scaled(weighted, response[0]))
-        put_vector(
-            terms, row, STIFFNESS + 3, (weighted[1] * response[1], weighted[1] * response[2], weighted[2] * response[2])
-        )
-        mirrored, error = along(predicted, diffuse, -1.0), along(observed, predicted, -1.0)
+        per_tilt = hit_adjoint(hits, row, inverse_depths, slope)[1]
+        variance = LEAST_NOISE**2 + (SLOPE_NOISE * span) ** 2 * dot(slope, slope) + (residual / OUTLIER) ** 2
+        x, y, z = weighted = scaled(per_tilt, confidence / variance)
+        set_row(terms.gradient, row, scaled(weighted, residual))
+        put_vector(terms.hessian, row, 0, scaled(per_tilt, x))
+        put_vector(terms.hessian, row, 3, (y * per_tilt[1], y * per_tilt[2], z * per_tilt[2]))
+
         brightness = max(dot(observed, (1.0, 1.0, 1.0)), dot(predicted, (1.0, 1.0, 1.0))) / 3
-        weight = terms[row, WEIGHT] = trust * (toe / (brightness + 4 * toe)) ** 2
-        put_vector(terms, row, MIRRORED, scaled(mirrored, weight))
-        put_vector(terms, row, ERROR, scaled(error, weight))
-        put_vector(
-            terms, row, PRODUCTS, scaled((dot(mirrored, mirrored), dot(mirrored, error), dot(error, error)), weight)
-        )
+        weight = terms.weight[row, 0] = confidence * (toe / (brightness + 4 * toe)) ** 2
+        for band in range(3):
+            reflectance, cosine = seen.reflectance[row, band] * 1.0, hits.cosine[row] * 1.0
+            light = incoming(predicted[band], reflectance, seen.diffuse[row, band], cosine, seen.dip)
+            derivative = per_log_reflectance(light, reflectance, cosine, seen.dip)
+            error = observed[band] - predicted[band]
+            terms.derivative[row, band] = weight * derivative
+            terms.error[row, band] = weight * error
+            terms.derivative_squares[row, 0] += weight * derivative * derivative
+            terms.products[row, 0] += weight * derivative * error
+            terms.error_squares[row, 0] += weight * error * error

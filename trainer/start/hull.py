@@ -10,7 +10,7 @@ from ..capture.overlay import MaskError
 from ..model.surface import MARGIN, Surface, triangle_areas
 
 REACH = 1.5  # object radii; what a narrow arc leaves uncarved beyond this is cut off
-SCOUTING_CELLS, SCOUTING_VIEWS = 36, 20  # across the first, rough grid, and carving it
+SCOUTING_CELLS = 36  # across the first, rough grid
 MAX_VIEWS = 60  # more outlines than this hardly change a coarse hull
 DISSENT = 0.04  # share of the masks that may wrongly leave a point out
 
@@ -21,7 +21,8 @@ class Cone:
     def __init__(self, frame: Frame) -> None:
         inside = (frame.mask > 127).view(np.uint8)
         inwards, outwards = (cv2.distanceTransform(side, cv2.DIST_L2, cv2.DIST_MASK_5) for side in (inside, 1 - inside))
-        self.camera, self.to_outline = frame.camera, outwards - inwards + inside - np.float32(0.5)  # pixels
+        self.camera = frame.camera
+        self.to_outline = outwards - inwards + inside - np.float32(0.5)  # pixels
         self.overhang = int(max(*inside[[0, -1]].sum(1), *inside[:, [0, -1]].sum(0)))
 
     def distances(self, points: np.ndarray) -> np.ndarray:
@@ -40,7 +41,7 @@ def carve(frames: list[Frame], cells_across: float) -> Surface:
     """The hull, on cells of which `cells_across` span a ball with the same area."""
     frames = [frames[index] for index in np.unique(np.linspace(0, len(frames) - 1, MAX_VIEWS).astype(int))]
     cones = each(Cone, frames)
-    some = cones[:: -(-len(cones) // SCOUTING_VIEWS)]
+    some = cones[:: -(-3 * len(cones) // MAX_VIEWS)]
     rough = _sampled(some, np.full(3, -REACH), np.full(3, REACH), 2 * REACH / SCOUTING_CELLS)
     is_empty = rough.coefficients.min() >= 0
     rough = Surface(rough.coefficients - np.float32(rough.cell / 4), rough.origin, rough.cell)  # thin plates survive

@@ -17,8 +17,10 @@ from ..model.surface import MARGIN, Surface
 
 SECTORS = 180  # in which the rim's radius is measured
 CURVATURES = 0.2 * np.sinh(0.115 * np.arange(-15, 21))  # tried first, in rim radii; a flatter face is harder to hit
-RIM_DOUBT, RIM_DOUBT_PER_SAG, RIM_DOUBT_PER_DROOP = 0.003, 0.05, 1.5  # object radii, and shares
-FACE_CELL, RIM_CELL = 0.2, 0.016  # object radii
+RIM_SIGMA = 0.003  # object radii
+PER_SAG, PER_DROOP = 0.05, 1.5  # shares of these lengths that add to it
+FACE_CELL = 0.2  # object radii, of the open face
+RIM_CELL = 0.016  # and of the closed plate
 RIM_ALLOWANCE = 0.18 * RIM_CELL  # the spline rounds this much off a corner
 BEVEL = 0.55 * RIM_CELL  # and the outlines graze its rounded edge this far behind the face
 
@@ -61,7 +63,8 @@ class Plate:
         """The face alone, carried on past the rim, so that no crease can bend it while it is aligned."""
         sag = float(-self.face(np.zeros(3), curvature))
         low, points = self._grid(min(sag, 0), 1.5 * max(sag, 0), FACE_CELL)
-        return Surface(self.face(self.local(points), curvature).astype(np.float32), low, FACE_CELL)
+        smoothing = 0.5 * curvature * FACE_CELL**2  # that a cubic B-spline adds to this quadric
+        return Surface((self.face(self.local(points), curvature) - smoothing).astype(np.float32), low, FACE_CELL)
 
     def closed(self, face: Surface) -> Surface:
         """The whole plate under an aligned face."""
@@ -69,7 +72,8 @@ class Plate:
         back = self.thickness + max(-sag, 0)
         droop = self._droop(face)
         low, points = self._grid(-back - max(droop.max(), 0), max(1.5 * sag, -droop.min(), 0), RIM_CELL)
-        local, front = self.local(points), face.evaluate(points.reshape(-1, 3))[0].reshape(points.shape[:3])
+        local = self.local(points)
+        front = face.evaluate(points.reshape(-1, 3))[0].reshape(points.shape[:3])
         radii = np.hypot(local[..., 0], local[..., 1])
         wall = 0.7 * (radii - radius_at(self.radii, np.arctan2(local[..., 1], local[..., 0])))
         behind = np.minimum(-back - local[..., 2], -self.thickness - front)
@@ -82,9 +86,9 @@ class Plate:
     def rim_points(self) -> np.ndarray:
         return self._rim() @ self.axes[:, :2].T + self.centre
 
-    def rim_doubt(self, face: Surface) -> float:
+    def rim_sigma(self, face: Surface) -> float:
         """How far the face may stray from the rim, which alone holds its tilt. Only a circle lies flat on a sphere."""
-        return RIM_DOUBT + RIM_DOUBT_PER_SAG * abs(self._sag(face)) + RIM_DOUBT_PER_DROOP * self._droop(face).std()
+        return RIM_SIGMA + PER_SAG * abs(self._sag(face)) + PER_DROOP * self._droop(face).std()
 
     def _landings(self, origins: np.ndarray, rays: np.ndarray, curvature: float) -> tuple[np.ndarray, np.ndarray]:
         """Local points on the face, and its normals there."""

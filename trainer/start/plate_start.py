@@ -1,14 +1,15 @@
-"""Whether the object is a plate rather than a body: each account is judged by how well it makes the views agree."""
+"""Whether to go on from a plate rather than from the body: the start that makes the views agree best wins."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..align.agreement import disagreement
-from ..align.iteration import Estimate
+from ...formats.sphere import unit
+from ..align.estimate import Estimate
+from ..align.iteration import Task
 from ..align.observations import Outline, Samples, rays_of
-from ..capture.frame import Frame, pixel_span
-from ..model.poses import Poses
+from ..capture.frame import pixel_span
+from ..trust.consistency import cells_of, disagreement
 from .plate import Plate
 from .rim import find_plate
 
@@ -16,6 +17,8 @@ MARGIN = 0.8  # over a narrow arc anything has a rim, so a plate's misfit must b
 MATTE_MARGIN = 0.5  # the same against a body that looks matte, as a hollow mirror's hull does
 TIE = 0.03  # in misfit; a sharp rim decides one, since a body with a bent lens can reflect just like a dome
 FRAMING = 0.35  # share of the way from the outline to the middle that may be a mirror's frame
+FACE_BEND = 0.005  # as `smoothness.BEND`; made mirrors are very nearly planes or spheres
+FACE_DETAIL = 4  # a face has few unknowns and narrow footprints, so the same samples bear a finer map
 FEWEST_SAMPLES = 1_000
 
 
@@ -25,35 +28,49 @@ class PlateStart:
     estimate: Estimate  # whose surface is the open face
     is_matte: bool  # its colours stay in place on that face
 
+    @property
+    def task(self) -> Task:
+        """The face passes through the rim. It is not fitted to the outlines, which would only round its edge off."""
+        sigma = self.plate.rim_sigma(self.estimate.surface)
+        return Task(None, points=self.plate.rim_points(), point_sigma=sigma, bend=FACE_BEND, detail=FACE_DETAIL)
 
-def better_plate(
-    frames: list[Frame], outline: Outline, samples: Samples, start: Estimate, body: Estimate | None
-) -> PlateStart | None:
+
+def _lines(points: Outline | Samples, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
+    rays = rays_of(points, estimate.scene.frames)
+    return rays.origin.astype(float), unit(rays.direction.astype(float))
+
+
+def better_plate(outline: Outline, samples: Samples, start: Estimate, body: Estimate | None) -> PlateStart | None:
     """If the outlines allow one, and it beats the `body`'s reflections or, with none, fixed colours on the `start`."""
-    options = [Poses.as_listed(start.poses.listed)] + [start.poses] * (not start.poses.is_held)
+    frames = start.listed
+    options = [Estimate.first(frames, start.surface, start.material)] + [start] * (not start.blocks["pose"].is_held)
     noise = start.mask_error * pixel_span(frames)
-    plates = [(plate, poses) for poses in options if (plate := find_plate(*rays_of(outline, poses.cameras()), noise))]
+    plates = [(plate, one) for one in options if (plate := find_plate(*_lines(outline, one), noise))]
     if not plates:
         return None
     deepest = np.array([frame.insets.max() for frame in frames])
-    samples, colours = start.clean(frames, samples[np.flatnonzero(samples.insets > FRAMING * deepest[samples.views])])
+    samples = samples[np.flatnonzero(samples.insets > FRAMING * deepest[samples.views])]
+    samples, light = samples.clean(frames, 2 * start.mask_error)
     if len(samples) < FEWEST_SAMPLES:
         return None
-    plate, poses = min(plates, key=lambda pair: pair[0].miss)  # the hull may have bent poses that were right
-    values, rays = np.log(colours.sum(1) + np.median(colours) + 1e-12), rays_of(samples, poses.cameras())
+    plate, posed = min(plates, key=lambda pair: pair[0].miss)  # the hull may have bent poses that were right
+    values = np.log(light.sum(1) + np.median(light) + 1e-12)
+    rays = _lines(samples, posed)
+
+    def misfit(directions: np.ndarray, rows: np.ndarray | slice = slice(None)) -> float:
+        return disagreement(cells_of(directions[rows]), values[rows], samples.views[rows])
 
     def started(curvature: float, is_matte: bool) -> PlateStart:
-        material = replace(start.material, shading=0 * start.material.shading)  # that was the hull's error
-        face = plate.open_face(curvature)
-        return PlateStart(plate, replace(start, surface=face, poses=poses, material=material), is_matte)
+        material = replace(start.material, glow=0 * start.material.glow)  # that was the hull's error
+        estimate = replace(start, surface=plate.open_face(curvature), blocks=posed.blocks, material=material)
+        return PlateStart(plate, estimate, is_matte)
 
-    sight = (body or start).sight(samples)
-    hits = np.flatnonzero(sight.distance > 0)
-    rival = disagreement((sight.reflected if body else sight.point)[hits], values[hits], samples.views[hits])
-    curvature, misfit = plate.best_curvature(lambda k: disagreement(plate.reflections(*rays, k), values, samples.views))
+    hits = (body or start).scene.cast(samples)
+    rival = misfit(hits.direction if body else hits.point, np.flatnonzero(hits.distance > 0))
+    curvature, as_mirror = plate.best_curvature(lambda tried: misfit(plate.reflections(*rays, tried)))
     if plate.is_sharp or not body:  # shading can pass for the reflections of another shape
-        bulge, matte = plate.best_curvature(lambda k: disagreement(plate.places(*rays, k), values, samples.views))
-        if matte < min(misfit, rival):
+        bulge, as_matte = plate.best_curvature(lambda tried: misfit(plate.places(*rays, tried)))
+        if as_matte < min(as_mirror, rival):
             return started(bulge, is_matte=True)
     bar = MATTE_MARGIN * rival if not body else rival + TIE if plate.is_sharp else MARGIN * rival
-    return started(curvature, is_matte=False) if misfit < bar else None
+    return started(curvature, is_matte=False) if as_mirror < bar else None

@@ -54,7 +54,8 @@ def find_plate(origins: np.ndarray, rays: np.ndarray, noise: float = 0.0) -> Pla
         cut = _section(_levelled(cut), origins, rays)
     side = cut.overhang > 0.15
     thickness = float(np.clip(np.median(cut.miss[side] / cut.overhang[side]) if side.any() else 0, *THICKNESSES))
-    centre, miss = cut.plate.centre + BEVEL * cut.plate.axes[:, 2], float(np.median(np.abs(cut.miss)))
+    centre = cut.plate.centre + BEVEL * cut.plate.axes[:, 2]
+    miss = float(np.median(np.abs(cut.miss)))
     is_sharp = bool(miss < np.hypot(noise, SHARP * (1 - unit(origins) @ towards).mean()))
     return replace(cut.plate, centre=centre, thickness=thickness + 2 * BEVEL, miss=miss, is_sharp=is_sharp)
 
@@ -68,7 +69,8 @@ def _section(plate: Plate, origins: np.ndarray, rays: np.ndarray) -> _Section:
     points, directions = plate.local(origins), rays @ plate.axes
     slopes = directions[:, :2] / directions[:, 2:].clip(max=-0.05)
     hits = points[:, :2] - slopes * points[:, 2:]
-    angles, radii, outwards = np.arctan2(hits[:, 1], hits[:, 0]), np.hypot(*hits.T), unit(hits)
+    angles, radii = np.arctan2(hits[:, 1], hits[:, 0]), np.hypot(*hits.T)
+    outwards = unit(hits)
     first, share = np.divmod((angles + np.pi) * SECTORS / (2 * np.pi) - 0.5, 1)
     parts = np.stack([1 - share, share], 1).ravel(), ((first[:, None] + [0, 1]) % SECTORS).astype(int).ravel()
     sectors = scipy.sparse.csr_array((*parts, 2 * np.arange(len(hits) + 1)), shape=(len(hits), SECTORS))
@@ -92,7 +94,8 @@ def _levelled(cut: _Section) -> Plate:
     profile = (cut.overhang[:, None] - KNOTS).clip(0)
     columns = cut.hits * cut.overhang[:, None], profile, cut.sectors * cut.facing[:, None]
     design = scipy.sparse.hstack([scipy.sparse.csr_array(part) for part in columns], "csr")
-    weights, miss = np.ones(len(cut.hits)), cut.miss
+    miss = cut.miss
+    weights = np.ones(len(miss))
     for _ in range(REWEIGHTINGS):
         weighted = design.T * weights
         solution = np.linalg.solve((weighted @ design).toarray() + 1e-6 * np.eye(design.shape[1]), weighted @ miss)

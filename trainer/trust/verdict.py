@@ -1,28 +1,20 @@
-"""Whether the aligned object is a mirror of one distant world at all, and if not, what the likely cause is.
-
-A map can be fitted to anything. So a map made from half of the views must predict the other half, and do so much
-better than the rival account, in which each piece of the surface simply has a colour of its own.
-"""
+"""Whether the aligned object is a mirror of one world at all, and if not, what the likely cause is."""
 
 from dataclasses import dataclass
-from itertools import compress
 
 import numpy as np
 
-from ..capture.frame import Frame, pixel_span, well_lit
+from ..align.estimate import Estimate
+from ..align.observations import draw_samples
+from ..capture.frame import Frame, pixel_span
 from ..capture.overlay import edge_share, show_masks, tiles_of
-from ..fuse.radiance import solve_map, typical_radiance
-from ..fuse.reflections import Reflections, measure_frames
-from ..model import cubemap
-from ..model.footprints import reflected_light
-from ..model.reflector import Reflector
+from .consistency import SIDE, cells_of, judge, pair_errors, voxels_of
 
-VIEWS, PIXELS, MAP_SIZE = 24, 400_000, 64
-MARGIN = 0.35  # the map's squared error must be less than this share of the rival's
+SAMPLES = 300_000
+VOXEL_PIXELS = 4.0  # across a voxel, at least
 BELIEVED = (0.1, 0.3)  # shares of the surface that mirror: nothing is trusted, and the directions decide for themselves
 BELIEVED_DESPITE_OUTLINES = (0.5, 0.8)
 STRAY_OUTLINE = 0.015  # object radii; masks that are merely rough miss by less
-FAINT = 0.02  # relative error below which both accounts are as good as right
 LEAST_TELLING = 0.25  # share of the surface; where less tells the accounts apart, the evidence counts for less
 LEAST_EDGES = 0.4  # share of the outlines on an edge; chance gives 0.2, and a mirror on a table 0.65
 MATTE = 0.6  # share of the surface
@@ -41,11 +33,8 @@ class Verdict:
     @property
     def belief(self) -> float:
         """The factor on the visibility."""
-        return float(
-            np.interp(
-                self.mirroring, BELIEVED_DESPITE_OUTLINES if self.outline_error > STRAY_OUTLINE else BELIEVED, (0, 1)
-            )
-        )
+        shares = BELIEVED_DESPITE_OUTLINES if self.outline_error > STRAY_OUTLINE else BELIEVED
+        return float(np.interp(self.mirroring, shares, (0, 1)))
 
     def complaint(self, frames: list[Frame]) -> str | None:
         """Any failure may be the masks' doing, so each one shows them."""
@@ -72,44 +61,24 @@ class Verdict:
         return f"{cause} {outcome} {advice} {show_masks(tiles_of(frames))}"
 
 
-def examine(reflector: Reflector, frames: list[Frame], rim: float, outline_pixels: float, diffuse: bool) -> Verdict:
-    """`diffuse` says that the surfels already hold a colour of their own, which the pixels are judged without."""
-    mirroring, matte = _shares(reflector, frames, rim)
-    return Verdict(mirroring, 1 - mirroring if diffuse else matte, outline_pixels * pixel_span(frames))
-
-
-def _shares(reflector: Reflector, frames: list[Frame], rim: float) -> tuple[float, float]:
-    lit = list(compress(frames, well_lit([frame.gain for frame in frames])))
-    lit = [lit[index] for index in np.unique(np.linspace(0, len(lit) - 1, VIEWS).astype(int))]
-    views = measure_frames(reflector, lit, rim, PIXELS)
-    if min(sum(len(view.trust) for view in views[half::2]) for half in range(2)) < 500:
-        return 0, 0
-    surfels = reflector.surfels  # errors are relative to the whole pixel, its diffuse part included
-    toe = typical_radiance(views) + float((surfels.diffuse / surfels.reflectance).sum(1).mean())
-    tests = [_errors(views[half::2], views[1 - half :: 2], toe) for half in range(2)]
-    pieces, by_map, by_colour = map(np.concatenate, zip(*tests, strict=True))
-    if len(pieces) < 100:
-        return 0, 0
-    noise = np.median(np.diff(by_map) ** 2)  # of one pixel: most of what changes from one to the next
-    _, pieces, counts = np.unique(pieces, return_inverse=True, return_counts=True)
-    by_map, by_colour = ((np.bincount(pieces, errors**2) / counts - noise).clip(0) for errors in (by_map, by_colour))
-    telling = counts * (np.maximum(by_map, by_colour) > noise + FAINT**2)
-    total = max(telling.sum(), LEAST_TELLING * counts.sum())
-    return float(telling @ (by_map < MARGIN * by_colour) / total), float(
-        telling @ (by_colour < MARGIN * by_map) / total
-    )
-
-
-def _errors(known: list[Reflections], tested: list[Reflections], toe: float) -> tuple[np.ndarray, ...]:
-    """Pieces, and both accounts' errors, for the tested pixels whose direction and piece the known views show."""
-
-    def joined(views: list[Reflections]) -> tuple[np.ndarray, ...]:
-        table, pieces = np.concatenate([view.table for view in views]), np.concatenate([view.piece for view in views])
-        return table[:, :9], np.log(np.concatenate([view.radiance for view in views]).sum(1) + toe), pieces
-
-    (known_patches, known_colours, known_pieces), (patches, colours, pieces) = joined(known), joined(tested)
-    hits = cubemap.scatter(known_patches[:, :3], np.ones((len(known_patches), 4)), MAP_SIZE // 4)
-    counts, totals = (np.bincount(known_pieces, w, pieces.max() + 1)[pieces] for w in (None, known_colours))
-    shared = (cubemap.sample(hits, patches[:, :3])[:, 0] > 2) & (counts > 2)
-    predicted = np.log(reflected_light(solve_map(known, MAP_SIZE, 1).atlas, patches[shared]).sum(1) + toe)
-    return pieces[shared], colours[shared] - predicted, colours[shared] - totals[shared] / counts[shared]
+def examine(estimate: Estimate, rng: np.random.Generator) -> Verdict:
+    """A map can be fitted to anything, so the accounts are tested on pairs of pixels from views that are far apart."""
+    scene = estimate.scene
+    samples, light = draw_samples(scene.frames, SAMPLES, rng).clean(scene.frames, 2 * estimate.mask_error)
+    hits = scene.cast(samples)
+    usable = np.flatnonzero(hits.escapes & (hits.footprint < 2 * np.median(hits.footprint)))
+    outline_error = estimate.mask_error * pixel_span(scene.frames)
+    if not len(usable):
+        return Verdict(0, 0, outline_error)
+    hits, light, views = hits.take(usable), light[usable], samples.views[usable]
+    toe = np.median(light / scene.material.reflectance) + 1e-12  # errors are relative to the diffuse light too
+    values = np.log(scene.material.incoming(light, hits.normal, hits.cosine).sum(1) + toe)
+    voxels = voxels_of(hits.point * min(1, SIDE / (VOXEL_PIXELS * pixel_span(scene.frames))))
+    cells = cells_of(hits.direction, float(np.median(hits.footprint)))
+    as_matte, as_mirror = (pair_errors(keys, values, views) for keys in (voxels, cells))
+    may_mirror = ~judge(voxels, as_mirror, as_matte).near_matte()[voxels]  # these are paired again among themselves
+    as_mirror[may_mirror] = pair_errors(cells[may_mirror], values[may_mirror], views[may_mirror])
+    found = judge(voxels, as_mirror, as_matte)
+    total = max(found.pixels @ found.is_telling, LEAST_TELLING * len(voxels))
+    mirroring, matte = (float(found.pixels @ kind / total) for kind in (found.is_mirror, found.is_matte))
+    return Verdict(mirroring, 1 - mirroring if scene.material.is_diffuse else matte, outline_error)

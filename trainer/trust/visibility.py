@@ -16,6 +16,7 @@ DENSE = 1.0  # pixels to a texel
 DIM = 0.05  # of the usual exposure; a darker frame shows little but highlights
 COARSENING = 8  # of the map; disagreement is judged twice as coarsely again
 SAMPLED = 2_000_000  # pixels are enough to count by
+DISPUTED = 0.1  # share of the seen directions above which their disagreement is worth a warning
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class Trust:
     clipped: np.ndarray  # where the map is only a lower bound
     disputed: float  # share of the sharply seen solid angle that the views disagree about
 
+    @property
+    def complaint(self) -> str | None:
+        cause = f"The views disagree about {self.disputed:.0%} of what they show, which is not trusted."
+        return f"{cause} Something may have moved, or be near the object." if self.disputed > DISPUTED else None
+
     def enlarged(self, size: int) -> Trust:
         masks = self.reached, self.dense, self.visibility, self.clipped
         reached, dense, visibility, clipped = (cubemap.enlarged(mask, size) for mask in masks)
@@ -38,26 +44,29 @@ def _soft_step(ratio: np.ndarray, power: int) -> np.ndarray:
     return 1 - 1 / (1 + np.minimum(ratio, 1e4) ** power)
 
 
-def judge(views: list[Reflections], solution: Solution) -> Trust:
+def assess(views: list[Reflections], solution: Solution) -> Trust:
     full = solution.atlas.shape[1] - 1
-    size, skip = max(full // COARSENING, 32), 1 + sum(len(view.trust) for view in views) // SAMPLED
+    size = max(full // COARSENING, 32)
+    skip = 1 + sum(len(view.weight) for view in views) // SAMPLED
 
     def tallies(index: int) -> tuple[np.ndarray, ...]:
-        view, some = views[index], slice(index % skip, None, skip)
+        view = views[index]
+        some = slice(index % skip, None, skip)
         sharp = (1 - _soft_step(view.footprint[some] / np.float32(SHARP), 6)) * solution.reliability[index][some]
         lit = np.float32(min(view.gain / DIM, 1))
         weight = solution.weights[index][some] * lit
         columns = sharp * lit, weight**2, weight * solution.errors[index][some] ** 2, weight
-        return view.directions[some], np.stack(columns, 1)
+        return view.direction[some], np.stack(columns, 1)
 
     directions, counts = each(np.concatenate, zip(*each(tallies, range(len(views))), strict=True))
     sums = cubemap.scatter(directions, counts, size)
-    counted = np.stack([sums[..., 0], sums[..., 3] ** 2 / (sums[..., 1] + 1e-30)], -1)  # sharp pixels; ones with a say
-    thinning = skip * np.average([view.stride**2 for view in views], weights=[len(view.trust) for view in views])
+    counted = np.stack([sums[..., 0], sums[..., 3] ** 2 / (sums[..., 1] + 1e-30)], -1)  # sharp pixels; effective pixels
+    thinning = skip * np.average([view.stride**2 for view in views], weights=[len(view.weight) for view in views])
     densities = counted * thinning / (cubemap.node_solid_angles(size)[..., None] * np.degrees(1) ** 2)
     errors = cubemap.halved(sums)
     errors = np.sqrt(cubemap.doubled(cubemap.smooth_mean(errors, 1e-3 * float(errors[..., 3].mean()) + 1e-20))[..., 2])
-    covered, agreed = _soft_step(densities[..., 0] / ENOUGH, 2), 1 - _soft_step(errors / TOLERATED_ERROR, 4)
+    covered = _soft_step(densities[..., 0] / ENOUGH, 2)
+    agreed = 1 - _soft_step(errors / TOLERATED_ERROR, 4)
     area = covered * cubemap.node_solid_angles(size)
     disputed = float((area * (1 - agreed)).sum() / (area.sum() + 1e-12))
     reached = _soft_step(densities[..., 1] / (0.2 * ENOUGH), 2)

@@ -45,8 +45,8 @@ GRADIENT = np.array([_centred(axis) for axis in np.eye(3, dtype=int)])
 HESSIAN = np.array([[_centred(one + other) for one in np.eye(3, dtype=int)] for other in np.eye(3, dtype=int)])
 
 
-def shape_prior(surface: Surface, near: np.ndarray, unknown: np.ndarray, bend: float, doubts_hollows: bool) -> Bending:
-    """Over the differences that lie wholly among the `near` coefficients."""
+def smoothness_rows(surface: Surface, near: np.ndarray, unknown: np.ndarray, bend: float, hollows: bool) -> Bending:
+    """Over the differences that lie wholly among the `near` coefficients. `hollows` adds their penalty."""
     near, unknown = np.pad(near, PAD), np.pad(unknown, PAD, constant_values=-1)
     coefficients = np.pad(surface.coefficients, PAD).ravel() / surface.cell
     strides = np.array([near.shape[1] * near.shape[2], near.shape[2], 1])
@@ -60,11 +60,11 @@ def shape_prior(surface: Surface, near: np.ndarray, unknown: np.ndarray, bend: f
         (coefficients[nodes] * f).sum(1, keepdims=True) ** 2 for nodes, f in zip(supports, factors, strict=True)
     )
     factors = [f / (bend * (1 + squares / bend**2) ** 0.25) for f in factors]
-    if doubts_hollows:
+    if hollows:
         supports.append(centres[np.abs(coefficients[centres]) < 0.6][:, None] + NEIGHBOURS @ strides)
         factors.append(_hollowness(coefficients[supports[-1]]) / HOLLOW)
     residuals = np.concatenate([-(coefficients[nodes] * f).sum(1) for nodes, f in zip(supports, factors, strict=True)])
-    if doubts_hollows:
+    if hollows:
         residuals[-len(supports[-1]) :].clip(0, out=residuals[-len(supports[-1]) :])  # a bulge is held, not flattened
     starts = np.cumsum(np.concatenate([[0], *(np.full(len(nodes), nodes.shape[1]) for nodes in supports)]))
     columns = unknown.take(np.concatenate([nodes.ravel() for nodes in supports]))
@@ -76,9 +76,10 @@ def shape_prior(surface: Surface, near: np.ndarray, unknown: np.ndarray, bend: f
 
 def _hollowness(neighbourhoods: np.ndarray) -> np.ndarray:
     """Factors that give the summed curvature along the surface, weighted to the nodes that are shallow hollows or
-    are flat enough to become one. Creases and saddles show in outlines."""
+    are flat enough to become one. Creases and saddles are left to the outlines."""
     normals = unit(neighbourhoods @ GRADIENT.T)
     tangential = np.eye(3) - normals[:, :, None] * normals[:, None]
     curvature = tangential @ np.tensordot(neighbourhoods, HESSIAN, (1, 2)) @ tangential
-    bulge, squares = np.einsum("nii->n", curvature).clip(0), np.square(curvature).sum((1, 2))
+    bulge = np.einsum("nii->n", curvature).clip(0)
+    squares = np.square(curvature).sum((1, 2))
     return np.tensordot(tangential, HESSIAN) * (np.exp(-((bulge / FLAT) ** 2)) / (1 + squares / SHALLOW**2))[:, None]
