@@ -24,19 +24,24 @@ from .shots import Shot
 from .steps import Job
 from .views import View
 
-OPENING_ANGLES = (8.0, 3.0)  # degrees of parallax in the first pair; COLMAP's 16 is more than a far backdrop gives
+INITIAL_ANGLES = (8.0, 3.0)  # degrees of parallax in the first pair; COLMAP's 16 is more than a far backdrop gives
 # Factors on the first guess at the focal length. If that is too short, a walk past a flat wall looks like a turn on the
 # spot, and gives a model that is degrees off and fits only a little worse.
-OPENING_ZOOMS = (1.0, 1.6)
+INITIAL_ZOOMS = (1.0, 1.6)
 FEWEST_POINTS = 50  # in a model's first pair, and in all of it
-ENOUGH = 0.8  # share of the views in one model at which no other opening is tried
+ENOUGH = 0.8  # share of the views in one model at which no other initialisation is tried
 STILL = 2.0  # pixels; a backdrop that moves by less between all matched views was filmed from a tripod
 OUTLIER = 0.5  # pixels of reprojection error at which a feature's weight is halved
 DISTORTION_EVIDENCE = 0.95  # of the error without distortion; freeing it for less costs percents of focal length
 FIELDS_OF_VIEW = np.radians([3, 140])  # beyond these, a solved lens has diverged
+DECIMALS = 6  # kept of a pose or a lens; beyond them, the final threaded adjustment differs from run to run
+MATCHING_SHARE = 0.7  # of the step's time
+POLISH_ITERATIONS = 40  # at most, of the final bundle adjustment
+POLISH_TOLERANCE = 1e-7  # relative change of its cost at which it stops; the focal length converges slowly
 SCRATCH_MEGABYTES = 5  # for each view: over twice what its picture, features and matches usually take
 MAPPING = {  # a fraction of COLMAP's usual adjusting along the way, since the model is polished at the end
     "random_seed": 0,
+    "num_threads": 1,  # threads sum in any order, and incremental mapping amplifies the rounding into other cameras
     "extract_colors": False,
     "min_model_size": MIN_VIEWS,
     "ba_refine_extra_params": False,
@@ -56,7 +61,7 @@ def solve_cameras(views: list[View], masks: Callable[[int], np.ndarray], job: Jo
     pycolmap.logging.minloglevel = int(pycolmap.logging.Level.FATAL)
     _check_room(job.folder, len(views))
     with tempfile.TemporaryDirectory(dir=job.folder) as scratch:
-        database = match_backdrop(views, masks, Path(scratch), lambda share: job.advance(0.7 * share))
+        database = match_backdrop(views, masks, Path(scratch), lambda share: job.advance(MATCHING_SHARE * share))
         _check_movement(database)
         model = _largest(_models(database, len(views)), len(views), job)
     shots = _shots(_polished(model), views)
@@ -90,8 +95,8 @@ def _check_movement(database: Path) -> None:
         places = {image.image_id: opened.read_keypoints(image.image_id)[:, :2] for image in opened.read_all_images()}
         shifts = []
         for pair, geometry in zip(*opened.read_two_view_geometries(), strict=True):
-            (one, other), matches = pycolmap.pair_id_to_image_pair(pair), geometry.inlier_matches
-            if len(matches):
+            one, other = pycolmap.pair_id_to_image_pair(pair)
+            if len(matches := geometry.inlier_matches):
                 shifts.append(np.median(np.hypot(*(places[one][matches[:, 0]] - places[other][matches[:, 1]]).T)))
     if not shifts:
         raise MaskError(
@@ -103,10 +108,10 @@ def _check_movement(database: Path) -> None:
 
 
 def _models(database: Path, count: int) -> list[pycolmap.Reconstruction]:
-    """Those of the attempt that fits best, largest first."""
+    """The models of the initialisation that fits best, largest first."""
     best: list[pycolmap.Reconstruction] = []
-    for angle in OPENING_ANGLES:
-        best = max(best, *each(partial(_attempt, database, angle), OPENING_ZOOMS), key=_support)
+    for angle in INITIAL_ANGLES:
+        best = max(best, *each(partial(_attempt, database, angle), INITIAL_ZOOMS), key=_support)
         if best and best[0].num_reg_images() >= ENOUGH * count:
             break
     return best
@@ -119,8 +124,8 @@ def _attempt(original: Path, angle: float, zoom: float) -> list[pycolmap.Reconst
         for lens in opened.read_all_cameras():
             lens.focal_length *= zoom
             opened.update_camera(lens)
-    opening = {"init_min_tri_angle": angle, "init_min_num_inliers": FEWEST_POINTS}
-    options = pycolmap.IncrementalPipelineOptions(MAPPING | {"mapper": opening})
+    initial = {"init_min_tri_angle": angle, "init_min_num_inliers": FEWEST_POINTS}
+    options = pycolmap.IncrementalPipelineOptions(MAPPING | {"mapper": initial})
     found = pycolmap.incremental_mapping(database, database.parent / "images", database.with_suffix(""), options)
     return sorted(filter(_is_sound, found.values()), key=lambda model: -model.num_reg_images())
 
@@ -159,9 +164,12 @@ def _polished(model: pycolmap.Reconstruction) -> pycolmap.Reconstruction:
 
 def _adjusted(model: pycolmap.Reconstruction, distorts: bool) -> pycolmap.Reconstruction:
     """Not by `pycolmap.bundle_adjustment`, which turns COLMAP's log back on."""
-    model, options = copy.deepcopy(model), pycolmap.BundleAdjustmentOptions(refine_extra_params=distorts)
-    options.ceres.loss_function_type, options.ceres.loss_function_scale = pycolmap.LossFunctionType.CAUCHY, OUTLIER
-    options.ceres.solver_options.max_num_iterations, options.ceres.solver_options.function_tolerance = 40, 1e-7
+    model = copy.deepcopy(model)
+    options = pycolmap.BundleAdjustmentOptions(refine_extra_params=distorts)
+    options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
+    options.ceres.loss_function_scale = OUTLIER
+    options.ceres.solver_options.max_num_iterations = POLISH_ITERATIONS
+    options.ceres.solver_options.function_tolerance = POLISH_TOLERANCE
     config = pycolmap.BundleAdjustmentConfig()
     for image_id in model.reg_image_ids():
         config.add_image(image_id)
@@ -178,11 +186,12 @@ def _shots(model: pycolmap.Reconstruction, views: list[View]) -> list[Shot]:
 
 def _shot(view: View, image: pycolmap.Image) -> Shot:
     assert image.camera
-    focal, _, _, k1 = image.camera.params.tolist()
-    to_world, size = image.cam_from_world().inverse().matrix(), (image.camera.width, image.camera.height)
-    right, down, forward, position = to_world.T
+    focal, _, _, k1 = image.camera.params.round(DECIMALS).tolist()
+    right, down, forward, position = image.cam_from_world().inverse().matrix().round(DECIMALS).T
+    size = image.camera.width, image.camera.height
     if is_turned(view):
-        right, down, size = -down, right, size[::-1]
+        right, down = -down, right
+        size = size[::-1]
     camera = Camera(np.eye(4), *size, (focal, focal), (size[0] / 2, size[1] / 2))
     camera = camera.posed(np.column_stack([right, down, forward]), position).resized(view.width, view.height)
     return Shot(view, camera, np.array([k1, 0, 0, 0, 0]), is_calibrated=True)
