@@ -11,6 +11,7 @@ from typing import Any
 
 OPTIONAL = {  # each with the extra that installs it
     "av": "footage",
+    "colour-science": "footage",
     "transformers": "footage",
     "pycolmap": "colmap",
     "opencolorio": "colour",

@@ -13,6 +13,7 @@ from pathlib import Path
 import bpy
 
 runpy.run_path(str(Path(__file__).with_name("__main__.py")))  # makes this tree importable as `panoless`
+sys.path += map(str, Path(__file__).with_name("wheels").glob("*.whl"))  # the pure-Python packages that Blender lacks
 
 from panoless.benchmark_gen.arguments import SCENE_HELP, add_settings, recipe_of
 from panoless.benchmark_gen.generate import generate

@@ -1,10 +1,10 @@
 """What the user brought, and whether it is a capture yet. Nothing heavy is imported, so mistakes answer at once."""
 
-import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from natsort import natsorted
 
 from ..formats.axes import USUAL
 from ..formats.errors import PanoLessError
@@ -135,4 +135,4 @@ def _has_cutout(photo: Path) -> bool:
 def _visible_files(folder: Path) -> list[Path]:
     """Without hidden ones, such as the ._ twin that macOS leaves beside each photo on a memory card."""
     files = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
-    return sorted(files, key=lambda path: (re.sub(r"\d+", lambda run: run[0].zfill(20), path.name.lower()), path.name))
+    return natsorted(sorted(files), key=lambda path: path.name.lower())

@@ -1,6 +1,10 @@
 """A decoded video frame to upright pixels, and those to linear light. The numbers in tags are those of ITU-T H.273."""
 
-from collections.abc import Callable
+import sys
+import warnings
+from functools import cache
+from types import ModuleType
+from unittest.mock import Mock
 
 import av
 import cv2
@@ -16,38 +20,9 @@ KEPT_SIDE = 1920  # pixels; 4K records colour no finer, and 60 such frames are a
 SCALING = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 DEEP_RGB = "gbrp16le"  # with that scaling, FFmpeg gets the colours of rgb48le wrong
 DEEP_WHITE = 255 << 8  # where FFmpeg puts a limited range's white; under PQ, the shortfall is 3 % of the light
-HLG_WHITE = 0.75  # the signal of white paper, and its brightness in cd/m2 under PQ (ITU-R BT.2408)
-PQ_WHITE = 203.0
-D65 = (0.3127, 0.3290)
-REC_709 = ((0.64, 0.33), (0.30, 0.60), (0.15, 0.06))
-PRIMARIES = {9: ((0.708, 0.292), (0.170, 0.797), (0.131, 0.046)), 12: ((0.68, 0.32), (0.265, 0.69), (0.15, 0.06))}
-
-
-def _from_bt709(signal: np.ndarray) -> np.ndarray:
-    """The camera's curve undone, not a display's applied: it is the scene's light that is wanted."""
-    return np.where(signal < 0.081, signal / 4.5, ((signal + 0.099) / 1.099) ** (1 / 0.45))
-
-
-def _from_hlg(signal: np.ndarray) -> np.ndarray:
-    def scene(signal: np.ndarray) -> np.ndarray:
-        return np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12)
-
-    return scene(signal) / scene(np.array(HLG_WHITE))
-
-
-def _from_pq(signal: np.ndarray) -> np.ndarray:
-    power = signal ** (32 / 2523)
-    return 10_000 / PQ_WHITE * ((power - 107 / 128).clip(0) / (2413 / 128 - 2392 / 128 * power)) ** (8192 / 1305)
-
-
-CURVES: dict[int, Callable[[np.ndarray], np.ndarray]] = {  # any other tag, or none, is taken for sRGB
-    **dict.fromkeys((1, 6, 14, 15), _from_bt709),
-    4: lambda signal: signal**2.2,
-    5: lambda signal: signal**2.8,
-    8: lambda signal: signal,
-    16: _from_pq,
-    18: _from_hlg,
-}
+HLG_WHITE = 0.75  # the signal of white paper under HLG (ITU-R BT.2408)
+PQ_WHITE = 203.0  # cd/m2 of white paper under PQ (the same)
+GAMUTS = {9: "ITU-R BT.2020", 12: "Display P3"}  # any other tag, or none, is taken for Rec.709
 
 
 def to_photo(
@@ -56,9 +31,12 @@ def to_photo(
     """sRGB codes as deep as the clip's, or linear light if the clip can be brighter than white."""
     codes = upright_codes(frame, pixel_aspect, side)
     if colour_space:
-        light, level = to_linear(to_fractions(codes), colour_space), clip_level(to_fractions(codes), colour_space)
+        values = to_fractions(codes)
+        light = to_linear(values, colour_space)
+        level = clip_level(values, colour_space)
     else:
-        light, level = _to_light(codes, frame), _to_light(np.full(3, round(255 * CLIPPED_CODE), np.uint8), frame).min()
+        light = _to_light(codes, frame)
+        level = _to_light(np.full(3, round(255 * CLIPPED_CODE), np.uint8), frame).min()
     if level >= DISPLAY_WHITE:
         return Photo(light, None, clip_level=float(level))
     deep = srgb_codes(light)
@@ -88,14 +66,40 @@ def _as_displayed(pixels: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
 
 def _to_light(codes: np.ndarray, frame: av.VideoFrame) -> np.ndarray:
     """Linear Rec.709 by the frame's own tags, with white paper at 1."""
-    table = CURVES.get(frame.color_trc, from_srgb)(np.linspace(0, 1, np.iinfo(codes.dtype).max + 1))
-    light = table.astype(np.float32)[codes]
-    if frame.color_primaries not in PRIMARIES:
+    light = _decoding_table(frame.color_trc, codes.dtype)[codes]
+    if frame.color_primaries not in GAMUTS:
         return light
-    matrix = np.linalg.solve(_to_xyz(REC_709), _to_xyz(PRIMARIES[frame.color_primaries]))
+    matrix = _colour_science().matrix_RGB_to_RGB(GAMUTS[frame.color_primaries], "ITU-R BT.709", None)
     return (light @ matrix.T.astype(np.float32)).clip(0)
 
 
-def _to_xyz(primaries: tuple[tuple[float, float], ...]) -> np.ndarray:
-    columns = np.array([[x / y, 1, (1 - x - y) / y] for x, y in (*primaries, D65)]).T
-    return columns[:, :3] * np.linalg.solve(columns[:, :3], columns[:, 3])
+@cache
+def _decoding_table(tag: int, codes: np.dtype) -> np.ndarray:
+    """The scene's light for each code, so a camera's curve is undone and no display's is applied."""
+    signal = np.linspace(0, 1, np.iinfo(codes).max + 1)
+    match tag:
+        case 1 | 6 | 14 | 15:
+            light = _colour_science().models.oetf_inverse_BT709(signal)
+        case 4 | 5 | 8:
+            light = signal ** {4: 2.2, 5: 2.8, 8: 1.0}[tag]
+        case 16:
+            light = _colour_science().models.eotf_ST2084(signal) / PQ_WHITE
+        case 18:
+            decode = _colour_science().models.oetf_inverse_BT2100_HLG
+            light = decode(signal) / decode(HLG_WHITE)
+        case _:
+            light = from_srgb(signal)
+    return light.astype(np.float32)
+
+
+@cache
+def _colour_science() -> ModuleType:
+    """Its import takes a second, so it waits for a clip that needs it.
+
+    The import also changes how NumPy prints and, where Matplotlib is missing, warns and installs mocks of it."""
+    with np.printoptions(), warnings.catch_warnings(action="ignore"):
+        import colour
+    for name, module in sys.modules.copy().items():
+        if isinstance(module, Mock):
+            sys.modules.pop(name, None)
+    return colour

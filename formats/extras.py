@@ -12,7 +12,7 @@ EXTRAS = {  # the modules that each one brings
     "cluster": ("distributed",),
     "colmap": ("pycolmap",),
     "colour": ("PyOpenColorIO",),
-    "footage": ("av", "pycolmap", "transformers"),
+    "footage": ("av", "colour", "pycolmap", "transformers"),
     "lpips": ("huggingface_hub", "safetensors", "torchmetrics"),
 }
 

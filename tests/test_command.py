@@ -82,7 +82,7 @@ def test_the_wheel_holds_the_whole_package_and_reconstructs(capture, tmp_path):
     )
     install = ["pip", "install", "--quiet", "--no-deps", "--python", sys.executable, "--target", site, source]
     subprocess.run([sys.executable, "-m", "uv", *install], check=True)
-    for part in (*MAY_IMPORT, "scenes"):
+    for part in (*MAY_IMPORT, "scenes", "wheels"):
         files = {path.relative_to(source) for path in (source / part).rglob("*") if path.is_file()}
         assert files and all((site / "panoless" / path).is_file() for path in files if path.suffix != ".md")
     assert not (site / "panoless/tests").exists()

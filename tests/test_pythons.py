@@ -60,6 +60,11 @@ def test_the_files_that_blender_imports_and_no_others_are_held_to_its_python(tmp
     assert refused == imported, "mend tool.ruff.per-file-target-version in pyproject.toml"
 
 
+def test_the_manifest_lists_the_bundled_wheels():
+    listed = tomllib.loads((ROOT / "blender_manifest.toml").read_text())["wheels"]
+    assert {ROOT / name for name in listed} == set(ROOT.glob("wheels/*"))
+
+
 def test_the_checkout_the_package_and_the_add_on_ask_for_one_python():
     version = (ROOT / ".python-version").read_text().strip()
     assert tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"] == f">={version}"

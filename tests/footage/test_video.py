@@ -1,5 +1,7 @@
 """Clips as cameras write them: which frames are kept, which way up, and in what light."""
 
+import subprocess
+import sys
 from fractions import Fraction
 
 import av
@@ -92,6 +94,30 @@ def test_the_scenes_light_comes_back_through_each_curve_and_matrix(tmp_path, cur
     else:
         assert photo.colour.itemsize == (1 if bits == 8 else 2)
         assert photo.colour[9, 9] / np.iinfo(photo.colour.dtype).max == pytest.approx(srgb(light), abs=0.006)
+
+
+WITHOUT_MATPLOTLIB = """
+import sys
+import numpy as np
+from panoless.footage.video_colour import _decoding_table
+
+class Absent:
+    def find_spec(self, name, *_):
+        if name == "matplotlib":
+            raise ModuleNotFoundError(name)
+
+sys.meta_path.insert(0, Absent())
+before = np.get_printoptions()
+_decoding_table(13, np.dtype("u1"))
+assert "colour" not in sys.modules
+_decoding_table(1, np.dtype("u1"))
+assert "colour" in sys.modules and "matplotlib" not in sys.modules and np.get_printoptions() == before
+"""
+
+
+def test_the_library_of_curves_is_loaded_only_if_needed_and_leaves_no_trace():
+    run = subprocess.run([sys.executable, "-P", "-c", WITHOUT_MATPLOTLIB], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
 
 
 def test_a_named_colour_space_overrides_the_tags(tmp_path):
