@@ -6,7 +6,7 @@ from scipy import optimize
 
 from ..formats.sphere import unit
 from .closeups import LEAST_NOISE, PATTERN, SIDE, WINDOW, CloseUp, Plane, blurred, neighbours
-from .outlines import largest_piece
+from .outlines import largest_component
 
 DEPTHS = np.geomspace(0.2, 4, 40)  # object radii below the centre at which the plane is looked for
 PAIRS, PAIR_PIXELS = 16, 400  # of views that are compared in that search, and pixels of each
@@ -56,7 +56,7 @@ def compare_with_ground(view: CloseUp, views: list[CloseUp], ground: Plane) -> t
         voters += clear
         power = view.pattern**2 + pattern**2
         correlation += (clear & view.clear) * (2 * view.pattern * pattern - SURE_CORRELATION * power)
-    extent = _convex_hull(largest_piece(view.clear & (blurred(correlation, PATTERN) > 0)))
+    extent = _convex_hull(largest_component(view.clear & (blurred(correlation, PATTERN) > 0)))
     return extent, extent & (blurred(votes / voters.clip(1), WINDOW) > 0)
 
 

@@ -7,9 +7,10 @@ from skimage.measure import find_contours, points_in_poly
 
 from ..formats.sphere import unit
 
-Outline = list[np.ndarray]  # the object's and its holes', each with the object on the same hand
+Outline = list[np.ndarray]  # the outer loops and the holes, each wound with the object on the same side
 
-DOUBTED, SURE = 0.75, 0.9  # a rough mask's value where the segmenter is unsure of the object, and one above that
+UNSURE = 0.75  # a rough mask's value where the segmenter is unsure of the object
+SURE = 0.9  # the value above which it is sure
 OVERHANG = 16  # pixels by which the outline of a cut object runs on beyond the frame
 SHORTEST = 24  # pixels around; less is a speck
 ROUGH_BLUR = 0.007  # of a rough mask's size; takes out the stairs of the model's coarse grid
@@ -19,7 +20,7 @@ ALONG = 2.5  # pixels over which an edge must run with the outline
 BEYOND = (1.5, 4.0)  # pixels outside an edge, where the backdrop is sampled
 NOISE = 1.0  # 8-bit codes per pixel; a gentler slope is no edge
 STIFFNESS = 3.0  # the cost of a slope of 1 against the starting outline, in units of log contrast
-PULL = 0.3  # and that of the farthest move, so that an outline stays put where there is no edge
+MOVE_COST = 0.3  # log contrast that the farthest move costs, so that an outline stays put where there is no edge
 RUN_UP = 64  # points; a closed path is found as an open one that overlaps itself by so many
 
 
@@ -52,7 +53,8 @@ def with_holes(outline: Outline, holes: Outline) -> Outline:
 
 def fill(outline: Outline, width: int, height: int) -> np.ndarray:
     """(height, width) uint8 coverage."""
-    mask, points = np.zeros((height, width), np.uint8), np.concatenate([np.empty((0, 2)), *outline])
+    mask = np.zeros((height, width), np.uint8)
+    points = np.concatenate([np.empty((0, 2)), *outline])
     low = np.floor(points.min(0, initial=max(width, height))).clip(0).astype(int)
     high = np.minimum(np.ceil(points.max(0, initial=0)), (width, height)).astype(int)
     if (high > low).all():
@@ -62,7 +64,7 @@ def fill(outline: Outline, width: int, height: int) -> np.ndarray:
     return mask
 
 
-def largest_piece(mask: np.ndarray) -> np.ndarray:
+def largest_component(mask: np.ndarray) -> np.ndarray:
     """Of a boolean mask."""
     count, labels, stats, _ = cv2.connectedComponentsWithStats(mask.view(np.uint8))
     return labels == 1 + stats[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else mask
@@ -79,26 +81,34 @@ def snap(outline: Outline, picture: np.ndarray, reach: float) -> Outline:
     return [_snap_loop(_evenly(loop), pixels, reach) for loop in outline]
 
 
+def edge_contrast(slopes: np.ndarray, backdrop: np.ndarray, near: int, far: int) -> np.ndarray:
+    """The log ratio of each slope to the mean of the `backdrop`'s slopes from `near` to `far` samples further out.
+    Both are (profiles, samples) and positive. The result lacks the last `far` samples.
+
+    A mirror squeezes its surroundings into the last few pixels, as edges that are parallel to the outline and often
+    stronger. The outline is the edge that has a calmer backdrop beyond it."""
+    beyond = np.lib.stride_tricks.sliding_window_view(backdrop[:, near:], far - near + 1, 1).mean(-1)
+    return np.log(slopes[:, :-far] / beyond)
+
+
 def _snap_loop(loop: np.ndarray, pixels: np.ndarray, reach: float) -> np.ndarray:
     outwards = unit(ndimage.gaussian_filter1d(loop, ALONG, 0, order=1, mode="wrap"))[:, ::-1] * (1, -1)
     offsets = STEP * np.arange(-round(reach / STEP), round(reach / STEP) + 1)
-    merits = _edge_merits(loop, outwards, offsets, pixels) - PULL * (offsets / reach) ** 2
+    merits = _edge_merits(loop, outwards, offsets, pixels) - MOVE_COST * (offsets / reach) ** 2
     moves = ndimage.gaussian_filter1d(offsets[_best_path(merits)], ALONG, mode="wrap")
     return loop + moves[:, None] * outwards
 
 
 def _edge_merits(loop: np.ndarray, outwards: np.ndarray, offsets: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """(points, offsets). A mirror squeezes its whole surroundings into the last few pixels, as edges that run with
-    the outline and are often stronger. So an edge counts by how it stands out from what lies beyond it."""
+    """The `edge_contrast` at (points, offsets), or 0 for a point outside the picture."""
     near, far = (round(distance / STEP) for distance in BEYOND)
     across = offsets[0] + STEP * np.arange(-1, len(offsets) + far + 1)
     places = (loop[:, None] + across[:, None] * outwards[:, None] - 0.5).astype(np.float32)
     strip = cv2.remap(pixels, places[..., 0], places[..., 1], cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
     slopes = ndimage.gaussian_filter1d((strip[:, 2:] - strip[:, :-2]) / (2 * STEP), ALONG, 0, mode="wrap")
     strength = np.linalg.norm(slopes, axis=-1) + NOISE
-    beyond = np.lib.stride_tricks.sliding_window_view(strength[:, near:], far - near + 1, 1).mean(-1)
     in_frame = ((loop > 1) & (loop < np.subtract(pixels.shape[1::-1], 1))).all(1, keepdims=True)
-    return in_frame * np.log(strength[:, : len(offsets)] / beyond)
+    return in_frame * edge_contrast(strength, strength, near, far)
 
 
 def _best_path(merits: np.ndarray) -> np.ndarray:
@@ -106,7 +116,8 @@ def _best_path(merits: np.ndarray) -> np.ndarray:
     columns = np.arange(merits.shape[1])
     costs = STIFFNESS * (STEP * (columns[:, None] - columns)) ** 2
     rows = np.pad(merits, ((RUN_UP, RUN_UP), (0, 0)), mode="wrap")
-    totals, origins = np.zeros(len(columns)), np.empty(rows.shape, int)
+    totals = np.zeros(len(columns))
+    origins = np.empty(rows.shape, int)
     for index, row in enumerate(rows):
         options = totals - costs
         origins[index] = options.argmax(1)

@@ -10,7 +10,7 @@ import numpy as np
 from ..formats.errors import PanoLessError
 from ..formats.sphere import unit
 from ..formats.triton import without_triton
-from .outlines import DOUBTED, largest_piece
+from .outlines import UNSURE, largest_component
 
 MODEL = "facebook/sam2.1-hiera-tiny"
 SIDE = 384  # pixels that the model sees: a tenth of the time of its usual 1024, and outlines are refined later anyway
@@ -24,7 +24,7 @@ LEAST_HOLE = 0.01  # of the mask's area; smaller holes are reflections
 @dataclass(frozen=True, eq=False)
 class Candidate:
     logits: np.ndarray  # (SIDE / 4, SIDE / 4), over the whole picture
-    region: np.ndarray  # the same, bool: the largest piece, without false holes
+    region: np.ndarray  # the same, bool: the largest component, without false holes
     confidence: float  # 0 to 1
     look: np.ndarray  # unit length; alike for the same thing in other pictures
 
@@ -37,7 +37,7 @@ class Candidate:
     def mask(self, width: int, height: int) -> np.ndarray:
         """Rough, in 8 bits: white where the model is sure of the object, and light grey where it is not."""
         logits = cv2.resize(self.logits + GENEROSITY, (width, height), interpolation=cv2.INTER_CUBIC)
-        return _tidied(logits) * np.where(logits > SURE, np.uint8(255), np.uint8(255 * DOUBTED))
+        return _tidied(logits) * np.where(logits > SURE, np.uint8(255), np.uint8(255 * UNSURE))
 
 
 class Segmenter:
@@ -117,8 +117,8 @@ def _candidate(logits: np.ndarray, score: float, features: np.ndarray) -> Candid
 
 
 def _tidied(logits: np.ndarray) -> np.ndarray:
-    """The largest piece. Only large holes that the model is sure of stay open, as in a handle."""
-    region = largest_piece(logits > 0)
+    """The largest component. Only large holes that the model is sure of stay open, as in a handle."""
+    region = largest_component(logits > 0)
     _, labels = cv2.connectedComponents(np.pad(~region, 1, constant_values=True).view(np.uint8), connectivity=4)
     outside, gaps = int(labels[0, 0]), labels[1:-1, 1:-1].astype(np.int32)
     stays_open = np.bincount(gaps[logits < -2 * SURE], minlength=gaps.max() + 2) > LEAST_HOLE * region.sum()

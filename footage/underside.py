@@ -10,7 +10,7 @@ from ..formats.sphere import unit
 from ..parallel import each
 from .closeups import SIDE, CloseUp, Plane, closed, opened
 from .ground import compare_with_ground
-from .outlines import largest_piece
+from .outlines import largest_component
 from .voxels import silhouette, voters, votes, voxel_grid
 
 QUORUM = 0.8  # share of the views that must see the object at a voxel
@@ -38,7 +38,7 @@ def with_undersides(views: list[CloseUp], ground: Plane, level: np.ndarray) -> l
         (extent, shows), agreed = compared[view], silhouette(view, solid)
         body = opened(ndimage.binary_fill_holes(closed(agreed & raised[view], GAP)), THINNEST)
         spill = extent & ~view.sure & (shows | ~agreed)
-        whole = largest_piece(body & extent | view.mask & ~spill)
+        whole = largest_component(body & extent | view.mask & ~spill)
         is_changed = opened(whole ^ view.mask, SLIVER).sum() > LEAST_CHANGE * view.mask.sum()
         return replace(view, mask=whole if is_changed else view.mask, sure=view.sure | body & extent & ~shows)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 LUMINANCE = np.array([0.2126, 0.7152, 0.0722], np.float32)
+MID_GREY = 0.18  # linear light; the median of a well exposed picture
 CLIPPED_CODE = 250 / 255  # noise and compression move a clipped value a few codes down from the top
 
 

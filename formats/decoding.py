@@ -4,7 +4,9 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -18,7 +20,9 @@ from .transforms import MAX_IMAGE_SIDE
 UPRIGHT = {2: (0, 0, 1), 3: (0, 1, 1), 4: (0, 1, 0), 5: (1, 0, 0), 6: (1, 0, 1), 7: (1, 1, 1), 8: (1, 1, 0)}
 ASSOCIATED, UNASSOCIATED = (1,), (2,)  # TIFF's two kinds of alpha
 FILM_DIAGONAL = 43.27  # mm, of the 35 mm frame that EXIF's equivalent focal length refers to
-MILLIMETRES = {2: 25.4, 3: 10.0, 4: 1.0}  # in each of EXIF's units of resolution
+INCHES = 2  # EXIF's default unit of resolution
+MILLIMETRES = {INCHES: 25.4, 3: 10.0, 4: 1.0}  # in each such unit
+TAGS = ExifTags.Base
 
 
 @dataclass(frozen=True)
@@ -30,13 +34,24 @@ class Header:
     clip_level: float = np.inf
 
 
+@dataclass(frozen=True)
+class ListedFocal:
+    """The focal length as EXIF gives it. Each is 0 where it does not say."""
+
+    millimetres: float = 0.0
+    equivalent: float = 0.0  # in diagonals of the picture, from the 35 mm equivalent
+    from_pitch: float = 0.0  # the same, from the sensor's pixel pitch; wrong if the picture has been resized
+
+
 def decode(path: Path) -> tuple[np.ndarray, np.ndarray | None, Header]:
     """RGB and alpha in the file's own type."""
     if path.suffix.lower() == ".exr":
-        light, header = read_exr(path), Header(is_premultiplied=True, clip_level=stated_clip_level(path))
+        light = read_exr(path)
+        header = Header(is_premultiplied=True, clip_level=stated_clip_level(path))
         return light[..., :3], light[..., 3] if light.shape[-1] == 4 else None, header
     with _opened(path) as image:
-        header, is_tiff = _header(image), image.format == "TIFF"
+        header = _header(image)
+        is_tiff = image.format == "TIFF"
         _check_whole(image)
     pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None or pixels.dtype not in (np.uint8, np.uint16, np.float32):
@@ -49,22 +64,22 @@ def decode(path: Path) -> tuple[np.ndarray, np.ndarray | None, Header]:
 def stored_shape(path: Path) -> tuple[tuple[int, int], int]:
     """The width and height before EXIF's orientation is applied, and that orientation, from the header alone."""
     with _opened(path) as image:
-        exif, names = Image.Image.getexif(image), ExifTags.Base
-        size = (exif[names.ImageWidth], exif[names.ImageLength]) if image.format == "TIFF" else image.size
+        exif = Image.Image.getexif(image)
+        size = (exif[TAGS.ImageWidth], exif[TAGS.ImageLength]) if image.format == "TIFF" else image.size
         return size, _orientation(exif)
 
 
-def listed_focal(path: Path) -> float | None:
-    """The focal length over the picture's diagonal, where EXIF gives its 35 mm equivalent or the sensor's pitch."""
+def listed_focal(path: Path) -> ListedFocal:
+    """From the header alone."""
     if path.suffix.lower() == ".exr":
-        return None
+        return ListedFocal()
     with _opened(path) as image:
-        tags, names = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif), ExifTags.Base
-        wanted = names.FocalLengthIn35mmFilm, names.FocalLength, names.FocalPlaneXResolution
-        equivalent, actual, pitch = (float(np.ravel(tags.get(name) or 0)[0]) for name in wanted)
-        pixels = actual * pitch / MILLIMETRES.get(tags.get(names.FocalPlaneResolutionUnit, 2), np.inf)
-        focal = equivalent / FILM_DIAGONAL or pixels / float(np.hypot(*image.size))
-    return focal if 0 < focal < np.inf else None
+        tags = Image.Image.getexif(image).get_ifd(ExifTags.IFD.Exif)
+        millimetres = _positive(tags, TAGS.FocalLength)
+        unit = MILLIMETRES.get(tags.get(TAGS.FocalPlaneResolutionUnit, INCHES), np.inf)
+        pixels = millimetres * _positive(tags, TAGS.FocalPlaneXResolution) / unit
+        equivalent = _positive(tags, TAGS.FocalLengthIn35mmFilm)
+        return ListedFocal(millimetres, equivalent / FILM_DIAGONAL, pixels / float(np.hypot(*image.size)))
 
 
 def stood_upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -94,24 +109,29 @@ def _check_whole(image: Image.Image) -> None:
 
 
 def _header(image: Image.Image) -> Header:
-    exif, names = Image.Image.getexif(image), ExifTags.Base  # the PNG plug-in's own would decode every pixel
-    alpha = tuple(np.ravel(exif.get(names.ExtraSamples, ()))) if image.format == "TIFF" else ()
+    exif = Image.Image.getexif(image)  # the PNG plug-in's own would decode every pixel
+    alpha = tuple(np.ravel(exif.get(TAGS.ExtraSamples, ()))) if image.format == "TIFF" else ()
     # OpenCV multiplies an 8-bit TIFF's straight colour as it reads it.
-    is_premultiplied = alpha == ASSOCIATED or (alpha == UNASSOCIATED and np.max(exif[names.BitsPerSample]) == 8)
+    is_premultiplied = alpha == ASSOCIATED or (alpha == UNASSOCIATED and np.max(exif[TAGS.BitsPerSample]) == 8)
     profile = image.info.get("icc_profile") if image.mode != "CMYK" else None
     return Header(_orientation(exif), _exposure(exif), profile and bytes(profile), bool(is_premultiplied))
 
 
 def _orientation(exif: Image.Exif) -> int:
-    orientation = exif.get(ExifTags.Base.Orientation, 1)
+    orientation = exif.get(TAGS.Orientation, 1)
     return int(orientation) if orientation in UPRIGHT else 1
 
 
 def _exposure(exif: Image.Exif) -> float | None:
-    tags, names = exif.get_ifd(ExifTags.IFD.Exif), ExifTags.Base
-    time, iso, stop = (
-        float(np.ravel(tags.get(name) or usual)[0])
-        for name, usual in ((names.ExposureTime, 0), (names.ISOSpeedRatings, 100), (names.FNumber, 1))
-    )
-    exposure = time * iso / (stop if stop > 0 else 1) ** 2  # a manual lens leaves 0/0
+    tags = exif.get_ifd(ExifTags.IFD.Exif)
+    iso = _positive(tags, TAGS.ISOSpeedRatings) or 100
+    stop = _positive(tags, TAGS.FNumber) or 1  # a manual lens leaves 0/0
+    exposure = _positive(tags, TAGS.ExposureTime) * iso / stop**2
     return exposure if 0 < exposure < np.inf else None
+
+
+def _positive(tags: dict[int, Any], tag: int) -> float:
+    """An EXIF number, or 0 where it is missing or is not a positive number."""
+    value = tags.get(tag)
+    value = value[0] if isinstance(value, tuple) and value else value
+    return float(value) if isinstance(value, Real) and 0 < float(value) < np.inf else 0.0

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...formats.colour import CLIPPED_CODE
+from ..outlines import edge_contrast
 
 SECTORS = 180  # around the outline; each finds the edge once
 SECTOR_SAMPLES = 4  # radial profiles that are averaged in a sector
@@ -156,23 +157,20 @@ def _search(picture: np.ndarray, guess: Ellipse, radius: float, reach: float) ->
 
 
 def _edges(picture: np.ndarray, ellipse: Ellipse, reach: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Offsets from the ellipse in pixels, and for each sector and offset the edge's log contrast and its slope.
-
-    A mirror squeezes its whole surroundings into the last few pixels, as edges that run with the outline and are
-    often stronger. So an edge counts by how it stands out from what lies beyond it."""
+    """Offsets from the ellipse in pixels, and for each sector and offset the `edge_contrast` and the slope."""
     near, far = (round(distance / STEP) for distance in BEYOND)
     count = int(np.ceil(reach / STEP))
     across = STEP * np.arange(-count - 1, count + far + 2)
     strip = unrolled(picture, ellipse, SECTORS * SECTOR_SAMPLES, 1 + across / ellipse.radius)
     strip = ndimage.gaussian_filter1d(strip, 0.6 * SECTOR_SAMPLES, 0, mode="wrap", truncate=2)[::SECTOR_SAMPLES]
     slopes = np.linalg.norm(strip[:, 2:] - strip[:, :-2], axis=-1) / (2 * STEP * np.sqrt(3))
-    is_shown, slopes = np.isfinite(slopes), np.nan_to_num(slopes)
-    usual = np.median(slopes[:, -far:][is_shown[:, -far:]]) if is_shown[:, -far:].any() else 0
-    outside = np.where(is_shown, slopes, usual)[:, near:]
-    beyond = np.lib.stride_tricks.sliding_window_view(outside, far - near + 1, 1).mean(-1)
-    slopes = slopes[:, : 2 * count + 1]
-    contrasts = np.log((slopes + EDGE_FLOOR) / (beyond + EDGE_FLOOR))
-    return across[1 : 2 * count + 2], contrasts, slopes
+    is_shown = np.isfinite(slopes)
+    outermost = slopes[:, -far:][is_shown[:, -far:]]
+    usual = np.median(outermost) if len(outermost) else 0  # stands in for the backdrop beyond the picture's border
+    backdrop = np.where(is_shown, slopes, usual)
+    slopes = np.nan_to_num(slopes)
+    contrasts = edge_contrast(slopes + EDGE_FLOOR, backdrop + EDGE_FLOOR, near, far)
+    return across[1 : 2 * count + 2], contrasts, slopes[:, :-far]
 
 
 def _summits(slopes: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ...formats.colour import CLIPPED_CODE, LUMINANCE, from_srgb
+from ...formats.colour import CLIPPED_CODE, LUMINANCE, MID_GREY, from_srgb
 from ...formats.decoding import listed_focal
 from ...formats.photos import Photo, read_photo
 from ...parallel import lazily
@@ -21,7 +21,9 @@ PREVIEW_SIDE = 512  # pixels
 MOST_PHOTOS = 48  # five positions of nine exposures each; a longer series is thinned
 CLIP_FRAMES = 10  # their mean has a third of one frame's noise
 KEPT_DECODED = 5  # photos that stay in memory between the first look and the second
-MID_GREY = 0.18
+HIGHLIGHT_RANGE = (
+    30  # times mid grey that the brightest hundredth of a linear file may reach, as before a black backdrop
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +71,8 @@ def read_stills(footage: Footage, colour_space: str | None) -> Iterator[Still]:
 
     def still(index: int) -> Still:
         path = footage.photos[index]
-        return _still(stems[index] + path.suffix, index, partial(read, path), listed_focal(path))
+        focal = listed_focal(path)
+        return _still(stems[index] + path.suffix, index, partial(read, path), focal.equivalent or focal.from_pitch)
 
     spread_out = sorted(range(len(stems)), key=lambda index: f"{index:016b}"[::-1])
     yield from lazily(still, spread_out[:MOST_PHOTOS])
@@ -90,22 +93,25 @@ def _clip_stills(clip: Path, colour_space: str | None) -> Iterator[Still]:
     frames = {}
     for frame in sharpest_frames(clip, CLIP_FRAMES):
         frames[frame.index] = frame
-        yield _still(f"{frame_stem(frame.index)}.png", frame.index, partial(read, frame.index), None)
+        yield _still(f"{frame_stem(frame.index)}.png", frame.index, partial(read, frame.index), 0)
 
 
-def _still(name: str, order: int, read: Callable[[], Photo], focal: float | None) -> Still:
+def _still(name: str, order: int, read: Callable[[], Photo], focal: float) -> Still:
+    """`focal` is in diagonals of the picture, or 0 if it is not known."""
     photo = read()
     height, width = photo.colour.shape[:2]
     small = shrunk(_cleaned(photo.colour), PREVIEW_SIDE / max(width, height))
-    is_linear, white, ceiling = small.dtype.kind == "f", 1.0, 255 * CLIPPED_CODE
+    is_linear = small.dtype.kind == "f"
+    white = 1.0
+    ceiling = 255 * CLIPPED_CODE
     if is_linear:
         median, bright = np.quantile(small @ LUMINANCE, [0.5, 0.99])
-        white = max(float(median), float(bright) / 30, 1e-12) / MID_GREY
+        white = max(float(median), float(bright) / HIGHLIGHT_RANGE, 1e-12) / MID_GREY
         ceiling = float(_encoded(np.array([photo.clip_level], np.float32), white)[0])
     values = _encoded(small, white)
     preview = Codes(values, (values.max(-1) >= ceiling).astype(np.float32))
-    focal = focal and focal * float(np.hypot(width, height))
-    return Still(name, order, (width, height), preview, white, ceiling, is_linear, photo.exposure, focal, read)
+    listed = focal * float(np.hypot(width, height)) or None
+    return Still(name, order, (width, height), preview, white, ceiling, is_linear, photo.exposure, listed, read)
 
 
 def _highest_unclipped(still: Still, colour: np.ndarray) -> float:

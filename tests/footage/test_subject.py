@@ -59,7 +59,7 @@ def test_the_half_that_mirrors_the_table_is_added(tmp_path):
     assert segmenter.overlap(tightened(tmp_path, pictures, tops), masks) > 0.93
 
 
-def test_the_backdrop_under_a_handle_is_cut_out_and_a_doubted_reflection_is_not(tmp_path):
+def test_the_backdrop_under_a_handle_is_cut_out_and_an_unsure_reflection_is_not(tmp_path):
     pictures, bodies = (one.copy() for one in filmed()[:2])
     angles = np.linspace(0, np.pi, 40)
     arch = np.column_stack([0 * angles, 0.5 * np.cos(angles), 0.55 + 0.8 * np.sin(angles)])
@@ -71,8 +71,8 @@ def test_the_backdrop_under_a_handle_is_cut_out_and_a_doubted_reflection_is_not(
     pictures[(handles > 0) & ~bodies] = 15
     masks = bodies | (handles > 0)
     gaps = (spanned > 0) & ~masks
-    rough = np.where(gaps, outlines.DOUBTED, masks)
-    rough[:, 100:140, 100:140] = outlines.DOUBTED
+    rough = np.where(gaps, outlines.UNSURE, masks)
+    rough[:, 100:140, 100:140] = outlines.UNSURE
     found = tightened(tmp_path, pictures, rough)
     assert found[gaps].mean() < 0.3 and found[:, 100:140, 100:140].all()
     assert segmenter.overlap(found, masks) > 0.93
