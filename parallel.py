@@ -16,7 +16,8 @@ def each[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`map` in parallel. The caller works too, so calls may nest. Items start in order, and none after a failure."""
     jobs = list(items)
     results: list[Any] = [None] * len(jobs)
-    tickets, failed = itertools.count(), threading.Event()
+    tickets = itertools.count()
+    failed = threading.Event()
 
     def work() -> None:
         try:

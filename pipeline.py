@@ -81,17 +81,17 @@ def _ball(footage: Footage, settings: Settings, work: Work, listener: Listener) 
     """None if the camera moves."""
     from threadpoolctl import threadpool_limits
 
-    from .footage.ball.sightings import find_sightings
+    from .footage.ball.search import find_detections
 
     listener(Event("progress", "frames", 0))
     with threadpool_limits(1, "blas"):  # our own threads call BLAS
-        if not (sightings := find_sightings(footage, settings.colour_space)):
+        if not (detections := find_detections(footage, settings.colour_space)):
             return None
         if settings.preset == "paper":
             raise PanoLessError("The paper preset needs views from along an arc; a still ball takes the standard one.")
         from .footage.ball.preparation import make_ball_capture
 
-        return make_ball_capture(sightings, footage, Work(work.folder, ignore), listener)
+        return make_ball_capture(detections, footage, Work(work.folder, ignore), listener)
 
 
 def _usual_work_folder(output: Path) -> Path:
@@ -101,7 +101,7 @@ def _usual_work_folder(output: Path) -> Path:
 
 
 def _check_places(footage: Footage, listed: list[ListedFrame], output: Path, work: Path, preview: Path | None) -> None:
-    """Raise if what a run on footage writes would cost an input, or be in the way of something else that it writes."""
+    """Raise if what a run on footage writes would overwrite an input or another of its outputs."""
     inputs = [*source_files(footage.source, listed), *footage.photos, *footage.masks]
     check_replaceable(output, "result", inputs)
     if holds(output, work):

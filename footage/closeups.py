@@ -12,13 +12,14 @@ from ..trainer.capture.placement import Placement
 from .outlines import SURE, Outline, trace
 from .shots import Shot
 
-SIDE = 200  # pixels; so few that noise, and errors of the poses, shrink below one
+SIDE = 200  # pixels; at this size, noise and the poses' errors are below a pixel
 FIELD = 2.0  # object radii from the middle to the edge
 BLUR = 1.0  # pixels; against noise, and so that a slanted plane looks alike from near and far
 WINDOW = 1.5  # pixels over which evidence is averaged, and outlines are smoothed
 PATTERN = 6.0  # pixels; coarser changes of brightness may be the exposure's or the gloss's
 TOE = 10.0  # 8-bit codes added before the logarithm, since the darkest are mostly noise
-LEAST_NOISE = 0.01  # of a tone
+LEAST_NOISE = 0.01  # of a tone, which is a log colour
+WHOLLY_CLEAR = 0.99  # share of a warped pixel that must be surroundings
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,12 +40,14 @@ class CloseUp:
         whole = placement.to_working(shot.camera)
         middle, depth = whole.project(np.zeros(3))
         zoom = SIDE * float(depth) / (2 * FIELD * whole.focal[0])
-        focal, centre = zoom * np.array(whole.focal), zoom * (whole.centre - middle) + SIDE / 2
+        focal = zoom * np.array(whole.focal)
+        centre = zoom * (whole.centre - middle) + SIDE / 2
         camera = Camera(whole.to_world, SIDE, SIDE, tuple(focal), tuple(centre))
 
         picture = shot.view.picture(zoom * max(whole.width, whole.height))
         size = picture.shape[1], picture.shape[0]
-        source, target = _lens(whole.resized(*size)), _lens(camera)
+        source = whole.resized(*size).opencv_intrinsics
+        target = camera.opencv_intrinsics
         maps = cv2.initUndistortRectifyMap(source, shot.distortion, np.eye(3), target, (SIDE, SIDE), cv2.CV_32FC1)
         colour = cv2.remap(picture.astype(np.float32), *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
         shown = cv2.remap(np.ones(picture.shape[:2], np.uint8), *maps, cv2.INTER_NEAREST) > 0
@@ -85,16 +88,16 @@ class Plane:
     def homography(self, one: Camera, other: Camera) -> np.ndarray:
         """From the pixels of one camera to those of the other, as OpenCV counts them."""
         through = np.eye(3) - np.outer(one.position - other.position, self.normal) / self.heights(one.position)
-        return _lens(other) @ other.axes.T @ through @ one.axes @ np.linalg.inv(_lens(one))
+        return other.opencv_intrinsics @ other.axes.T @ through @ one.axes @ np.linalg.inv(one.opencv_intrinsics)
 
 
 def neighbours(views: list[CloseUp], view: CloseUp, angles: np.ndarray) -> list[CloseUp]:
-    """The other views that are closest to those `angles` around the object, on either hand."""
+    """The other views that are closest to those `angles` around the object, to the left and to the right."""
     positions = np.array([other.camera.position for other in views])
     apart = np.arccos((unit(positions) @ unit(view.camera.position)).clip(-1, 1))
     rightwards = (positions - view.camera.position) @ view.camera.axes[:, 0]
-    hands = [np.flatnonzero(hand) for hand in (rightwards < 0, rightwards > 0) if hand.any()]
-    chosen = {hand[np.abs(apart[hand] - angle).argmin()] for hand in hands for angle in angles}
+    sides = [np.flatnonzero(side) for side in (rightwards < 0, rightwards > 0) if side.any()]
+    chosen = {side[np.abs(apart[side] - angle).argmin()] for side in sides for angle in angles}
     return [views[index] for index in sorted(chosen)]
 
 
@@ -109,10 +112,5 @@ def opened(mask: np.ndarray, across: int) -> np.ndarray:
 
 
 def closed(mask: np.ndarray, across: int) -> np.ndarray:
-    """And without such gaps."""
+    """A boolean mask with the gaps filled that are thinner than so many pixels."""
     return ~opened(~mask, across)
-
-
-def _lens(camera: Camera) -> np.ndarray:
-    """The intrinsics with pixel centres at whole numbers."""
-    return camera.intrinsics - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]

@@ -48,7 +48,8 @@ def extract_frames(clip: Path, colour_space: str | None, job: Job) -> None:
 
 def copy_photos(photos: list[Path], colour_space: str | None, job: Job) -> None:
     """Byte for byte, EXIF and all, unless they must be converted from a `colour_space`."""
-    views, first_exposure = [], None
+    views = []
+    first_exposure = None
     for path, stem in zip(photos, distinct_stems(photos), strict=True):
         photo = read_photo(path, colour_space)
         _check_size(photo.colour, path)
@@ -69,7 +70,8 @@ def frame_stem(index: int) -> str:
 def write_photo(photo: Photo, folder: Path, stem: str) -> View:
     """sRGB codes as PNG, and linear light as EXR."""
     if photo.colour.dtype.kind == "u":
-        path, png = folder / f"{stem}.png", encode(photo.colour, ".png")
+        path = folder / f"{stem}.png"
+        png = encode(photo.colour, ".png")
         path.write_bytes(png[:PNG_HEADER] + (_exif_chunk(photo.exposure) if photo.exposure else b"") + png[PNG_HEADER:])
     else:
         path = folder / f"{stem}.exr"

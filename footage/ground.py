@@ -5,15 +5,18 @@ import numpy as np
 from scipy import optimize
 
 from ..formats.sphere import unit
-from .closeups import LEAST_NOISE, PATTERN, SIDE, WINDOW, CloseUp, Plane, blurred, neighbours
+from .closeups import LEAST_NOISE, PATTERN, SIDE, WHOLLY_CLEAR, WINDOW, CloseUp, Plane, blurred, neighbours
 from .outlines import largest_component
 
 DEPTHS = np.geomspace(0.2, 4, 40)  # object radii below the centre at which the plane is looked for
-PAIRS, PAIR_PIXELS = 16, 400  # of views that are compared in that search, and pixels of each
+PAIRS = 16  # of views that are compared in that search
+PAIR_PIXELS = 400  # of each pair; three unknowns need no more
+SAMPLE_STRIDE = 16  # pixels between those whose median gives the exposure and the usual error
+CONVERGED = {"xatol": 2e-3, "fatol": 1e-3}  # radii and correlation; a tenth of a close-up's pixel
 SEARCH = ((np.radians(5), 0.1), (np.radians(12), 0.03))  # the angle between such views, and the search's first step
 LEAST_CORRELATION = 0.4  # between them; a plane that gives less is not there, or has no pattern
 SURE_CORRELATION = 0.6  # at which a patch is surely ground
-WITNESS_ANGLES = np.radians([6, 12, 22, 40])  # from a view to those that it is compared with
+NEIGHBOUR_ANGLES = np.radians([6, 12, 22, 40])  # from a view to those that it is compared with
 MISMATCH = 3.0  # times the ground's usual squared error, at which a pixel is as likely something else
 
 
@@ -29,7 +32,7 @@ def find_ground(views: list[CloseUp], level: np.ndarray) -> Plane | None:
     sweeps = [_Sweep(views, level[2], angle) for angle, _ in SEARCH]
     best = min((np.array([depth, 0, 0]) for depth in DEPTHS), key=lambda guess: cost(guess, sweeps[0]))
     for sweep, (_, step) in zip(sweeps, SEARCH, strict=True):
-        options = {"initial_simplex": best + step * np.eye(4, 3), "xatol": 2e-3, "fatol": 1e-3}
+        options = {"initial_simplex": best + step * np.eye(4, 3)} | CONVERGED
         best = optimize.minimize(cost, best, (sweep,), "Nelder-Mead", options=options).x
     is_close = DEPTHS[0] <= best[0] <= DEPTHS[-1]
     return plane(best) if is_close and sweeps[-1].correlation(plane(best)) > LEAST_CORRELATION else None
@@ -39,14 +42,15 @@ def compare_with_ground(view: CloseUp, views: list[CloseUp], ground: Plane) -> t
     """Two masks of a view: how far the ground extends, and where it really shows."""
     votes, voters, correlation = np.zeros((3, SIDE, SIDE), np.float32)
     low = view.clear & _lower_half(view, ground.normal)
-    for other in neighbours(views, view, WITNESS_ANGLES):
-        homography, flags = ground.homography(view.camera, other.camera), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    for other in neighbours(views, view, NEIGHBOUR_ANGLES):
+        homography = ground.homography(view.camera, other.camera)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         tones, pattern, coverage = (
             cv2.warpPerspective(layer, homography, (SIDE, SIDE), flags=flags)
             for layer in (other.tones, other.pattern, other.clear.astype(np.float32))
         )
-        clear = coverage > 0.99
-        if not len(sample := np.flatnonzero(clear & low)[::16]):
+        clear = coverage > WHOLLY_CLEAR
+        if not len(sample := np.flatnonzero(clear & low)[::SAMPLE_STRIDE]):
             continue
         difference = view.tones - tones
         difference -= np.median(difference.reshape(-1, 3)[sample], 0)  # of exposure and white balance
@@ -64,7 +68,8 @@ class _Sweep:
     """Pixels beside and below the object, to be looked up in views that are `angle` away."""
 
     def __init__(self, views: list[CloseUp], up: np.ndarray, angle: float) -> None:
-        rng, self._pairs = np.random.default_rng(0), []
+        rng = np.random.default_rng(0)
+        self._pairs = []
         for view in views[:: -(-len(views) // PAIRS)]:
             places = np.argwhere(view.clear & _lower_half(view, up))
             places = places[rng.permutation(len(places))[:PAIR_PIXELS]]

@@ -67,7 +67,8 @@ def tiles(views: list[View], folder: Path) -> list[Tile]:
     """Some of the views that have a mask in the `folder`, or else some of those that have none."""
 
     def tile(view: View) -> Tile:
-        picture, mask = view.picture(TILE), _read(folder, view)
+        picture = view.picture(TILE)
+        mask = _read(folder, view)
         size = picture.shape[1], picture.shape[0]
         return picture, cv2.resize(np.zeros((1, 1)) if mask is None else mask, size, interpolation=cv2.INTER_AREA) > 0.5
 

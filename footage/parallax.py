@@ -15,6 +15,8 @@ RING = (3, 20)  # pixels from the region between which its surroundings lie
 PLANES = 2  # in the surroundings: what the object stands on, and what is behind that
 FEWEST_PIXELS = 50  # to fit a plane's homography to
 SLIP = 1.0  # pixels by which a point of a plane may miss its place
+FLOW_STRIDE = 7  # pixels between the samples of the flow, which is smooth
+WINDOW = (5, 5)  # pixels over which differences are averaged
 NOISE = 3.0  # 8-bit codes, after the blur
 
 
@@ -22,7 +24,8 @@ class Parallax:
     """The optical flow from one of the `views` to a later or earlier one."""
 
     def __init__(self, views: list[View], index: int) -> None:
-        self._grey, onwards = _grey(views[index]), 1 if 2 * index < len(views) else -1
+        self._grey = _grey(views[index])
+        onwards = 1 if 2 * index < len(views) else -1
         for step in STEPS:
             other = _grey(views[np.clip(index + onwards * step, 0, len(views) - 1)])
             self._other = cv2.resize(other, self._grey.shape[::-1])
@@ -36,7 +39,7 @@ class Parallax:
         size = self._grey.shape[::-1]
         outside = cv2.resize((~region).view(np.uint8), size, interpolation=cv2.INTER_NEAREST)
         distances = cv2.distanceTransform(outside, cv2.DIST_L2, cv2.DIST_MASK_3)
-        around = np.argwhere((distances > RING[0]) & (distances < RING[1]))[::7]
+        around = np.argwhere((distances > RING[0]) & (distances < RING[1]))[::FLOW_STRIDE]
         unexplained = outside == 0
         for _ in range(PLANES):
             if len(around) < FEWEST_PIXELS:
@@ -51,14 +54,15 @@ class Parallax:
 
     def _differs(self, homography: np.ndarray) -> np.ndarray:
         """Where the two pictures differ by more than a small slip would make them. What is out of view does not."""
-        own, flags = self._grey.astype(np.float32), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        own = self._grey.astype(np.float32)
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         other = cv2.warpPerspective(
             self._other.astype(np.float32), homography, own.shape[::-1], own.copy(), flags, cv2.BORDER_TRANSPARENT
         )
         slope = np.hypot(*np.gradient(own))
         difference = own - other
         difference -= np.median(difference[::4, ::4])  # the exposure may have changed
-        return cv2.blur(np.abs(difference) - SLIP * slope, (5, 5)) > NOISE
+        return cv2.blur(np.abs(difference) - SLIP * slope, WINDOW) > NOISE
 
 
 def _grey(view: View) -> np.ndarray:

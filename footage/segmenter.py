@@ -26,7 +26,7 @@ class Candidate:
     logits: np.ndarray  # (SIDE / 4, SIDE / 4), over the whole picture
     region: np.ndarray  # the same, bool: the largest component, without false holes
     confidence: float  # 0 to 1
-    look: np.ndarray  # unit length; alike for the same thing in other pictures
+    descriptor: np.ndarray  # unit length; the region's mean feature, by which it is recognised in other pictures
 
     @property
     def box(self) -> np.ndarray:
@@ -70,7 +70,8 @@ class Segmenter:
         with torch.inference_mode():
             answer = self._model(image_embeddings=self._embeddings, input_boxes=prompts, multimask_output=True)
         logits = np.concatenate([_merged(rivals) for rivals in answer.pred_masks[0].cpu().numpy()])
-        scores, features = answer.iou_scores.flatten().cpu().numpy(), self._embeddings[-1][0].cpu().numpy()
+        scores = answer.iou_scores.flatten().cpu().numpy()
+        features = self._embeddings[-1][0].cpu().numpy()
         return [_candidate(*pair, features) for pair in zip(logits, scores, strict=True) if pair[0].max() > SURE]
 
 
@@ -102,7 +103,7 @@ def _load() -> Any:
 
 
 def _merged(rivals: np.ndarray) -> np.ndarray:
-    """Each of one box's answers, joined with those that mean the same thing."""
+    """Each of one box's masks, merged with the others that overlap it by `SAME`."""
     same = np.array([[overlap(one > 0, other > 0) > SAME for other in rivals] for one in rivals])
     return np.array([rivals[row].max(0) for row in same | np.eye(len(rivals), dtype=bool)])
 
@@ -112,15 +113,16 @@ def _candidate(logits: np.ndarray, score: float, features: np.ndarray) -> Candid
     region = _tidied(logits)
     stability = np.count_nonzero(region & _tidied(logits - SURE / 2)) / np.count_nonzero(region | (logits > -SURE / 2))
     weights = cv2.resize(region.astype(np.float32), features.shape[1:], interpolation=cv2.INTER_AREA)
-    look = np.tensordot(features - features.mean((1, 2), keepdims=True), weights)
-    return Candidate(logits, region, float(score * stability), unit(look))
+    descriptor = np.tensordot(features - features.mean((1, 2), keepdims=True), weights)
+    return Candidate(logits, region, float(score * stability), unit(descriptor))
 
 
 def _tidied(logits: np.ndarray) -> np.ndarray:
     """The largest component. Only large holes that the model is sure of stay open, as in a handle."""
     region = largest_component(logits > 0)
     _, labels = cv2.connectedComponents(np.pad(~region, 1, constant_values=True).view(np.uint8), connectivity=4)
-    outside, gaps = int(labels[0, 0]), labels[1:-1, 1:-1].astype(np.int32)
+    outside = int(labels[0, 0])
+    gaps = labels[1:-1, 1:-1].astype(np.int32)
     stays_open = np.bincount(gaps[logits < -2 * SURE], minlength=gaps.max() + 2) > LEAST_HOLE * region.sum()
     stays_open[outside] = True
     return region | ~stays_open[gaps]

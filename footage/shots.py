@@ -35,7 +35,8 @@ class Shot:
         pixels = self.camera.project(points)[0]
         if not self.distortion.any():
             return pixels
-        rays, zero = self.camera.unproject(pixels), np.zeros(3)
+        rays = self.camera.unproject(pixels)
+        zero = np.zeros(3)
         return cv2.projectPoints(rays, zero, zero, self.camera.intrinsics, self.distortion)[0][:, 0]
 
     def undistort(self, pixels: np.ndarray) -> np.ndarray:

@@ -108,7 +108,7 @@ def _posed_footage(source: Path, box: Box | None, listed: list[ListedFrame], lis
 
 
 def _thinned[T](frames: list[T], listener: Listener) -> list[T]:
-    """The first is always kept, since a box refers to it."""
+    """At most `MOST_PHOTOS`, evenly spread. The first is always kept, since a box refers to it."""
     if len(frames) <= MOST_PHOTOS:
         return frames
     listener(Event("note", f"Using {MOST_PHOTOS} of the {len(frames)} frames, evenly spread."))
@@ -133,6 +133,6 @@ def _has_cutout(photo: Path) -> bool:
 
 
 def _visible_files(folder: Path) -> list[Path]:
-    """Without hidden ones, such as the ._ twin that macOS leaves beside each photo on a memory card."""
+    """In natural order, without hidden ones, such as the ._ file that macOS leaves beside each photo."""
     files = [path for path in folder.iterdir() if path.is_file() and not path.name.startswith(".")]
     return natsorted(sorted(files), key=lambda path: path.name.lower())

@@ -18,7 +18,7 @@ from ..formats.transforms import read_json
 MARKER = ".panoless-footage"
 WRITTEN = ".written"  # ends the name of a concluded file's hidden copy, against which edits are detected
 LOCK = ".lock"
-RECORD = ".step.json"  # a digest of the step's inputs, and what it had to say
+RECORD = ".step.json"  # a digest of the step's inputs, and its notes and warnings
 REVISION = 2  # raise it when older work folders should be redone; the marker holds a folder's own
 SHARES = {"frames": 1, "masks": 4, "poses": 4, "outlines": 2}  # usual parts of the time
 
@@ -109,7 +109,7 @@ def claimed(folder: Path, listener: Listener) -> Iterator[Work]:
 
 
 def _revision(folder: Path) -> str:
-    """The current one, unless the user has retouched what an older one made, which then stays as it is."""
+    """`REVISION`, or the folder's older one if the user has retouched its files, so that they are kept."""
     marker = folder / MARKER
     if (stored := marker.read_text(encoding="utf-8") or "1") == str(REVISION):
         return stored

@@ -16,15 +16,21 @@ from .views import View
 
 MASK_SIDE = 1024  # pixels
 PROBES = (0.5, 0.2, 0.8)  # where in the sequence the object is looked for
-SIZES, ASPECTS = (0.18, 0.35, 0.55, 0.8), (0.5, 1.0, 1.7)  # of the boxes tried there, in the picture's shorter side
-SEARCH_SIZE, SEARCH_STRIDE = 0.35, 0.22  # of the boxes tried away from the middle, likewise
-FINALISTS = 4  # answers that are asked about again
+SIZES = (0.18, 0.35, 0.55, 0.8)  # of the boxes tried in the middle, in the picture's shorter side
+ASPECTS = (0.5, 1.0, 1.7)  # their width over their height
+SEARCH_SIZE = 0.35  # of the boxes tried away from the middle, in the shorter side
+SEARCH_STRIDE = 0.22  # between those boxes, likewise
+FINALISTS = 4  # candidates whose own boxes are given to the model again
+SAME_BOX = 0.8  # intersection over union, from which two candidates count as one
 FULL_RELIEF = 0.3  # share of a thing that must show parallax; its plain parts cannot
 FLAT = 0.1  # the merit of a thing that shows none, as a mirror hung on a wall may
 OFF_CENTRE = 0.3  # of the picture; a thing this far from the middle is a third as likely to be the subject
 AREAS = (0.002, 0.85)  # shares of the picture between which a thing can be the object
-LEAST_CONFIDENCE = 0.6
-FOLLOWED, RECOGNISED = 0.7, 0.45  # matches at which to look no further, and below which the object is not there
+LEAST_CONFIDENCE = 0.6  # of a `Candidate`, for it to be taken as the subject
+FOLLOWED = 0.7  # match from which the search stops
+RECOGNISED = 0.45  # match below which the object is absent
+DRIFT = 0.08  # of the object's size; how far it usually moves between two views
+CUT_COST = 3  # log prominence lost for each side's length along which a thing touches the picture's border
 MARGIN = 0.2  # of the object's size, on each side of a closer look
 WORTH_A_CLOSER_LOOK = 1.4  # magnification
 
@@ -58,7 +64,7 @@ def _boxed(segmenter: Segmenter, view: View, box: Box) -> Candidate:
 def _find(segmenter: Segmenter, views: list[View]) -> tuple[int, Candidate]:
     """The most prominent thing that stands out in 3D and that the other probes show too, and the index of its view."""
     indices = [round(share * (len(views) - 1)) for share in PROBES]
-    probes = [_sightings(segmenter, views, index) for index in indices]
+    probes = [_proposals(segmenter, views, index) for index in indices]
 
     def support(subject: Candidate) -> float:
         return sum(max((merit * _likeness(subject, c) for c, merit in found.items()), default=0) for found in probes)
@@ -74,7 +80,7 @@ def _find(segmenter: Segmenter, views: list[View]) -> tuple[int, Candidate]:
     return max(clear, key=clear.__getitem__)
 
 
-def _sightings(segmenter: Segmenter, views: list[View], index: int) -> dict[Candidate, float]:
+def _proposals(segmenter: Segmenter, views: list[View], index: int) -> dict[Candidate, float]:
     """The things in one view that may be the subject, each with its merit."""
     segmenter.show(views[index].picture(MASK_SIDE))
     parallax = Parallax(views, index)
@@ -89,13 +95,13 @@ def _sightings(segmenter: Segmenter, views: list[View], index: int) -> dict[Cand
 
 
 def _follow(segmenter: Segmenter, subject: Candidate, last: Candidate) -> Candidate | None:
-    """Where it last was, or else anywhere. Comparing with the `subject` as first seen keeps the mask from creeping."""
+    """Search where it last was, and then everywhere. Comparing with the first `subject` prevents drift."""
 
     def match(candidate: Candidate) -> float:
         likeness = _likeness(subject, candidate) * _likeness(last, candidate)
         return candidate.confidence * float(np.sqrt(likeness * _shape_overlap(last, candidate)))
 
-    found = _best(segmenter, np.array([last.box, _grown(last.box, 0.08)]), match)
+    found = _best(segmenter, np.array([last.box, _grown(last.box, DRIFT)]), match)
     if not found or match(found) < FOLLOWED:
         size = last.box[2:] - last.box[:2]
         centres = np.array(list(itertools.product((0.3, 0.5, 0.7), repeat=2)))
@@ -107,7 +113,8 @@ def _follow(segmenter: Segmenter, subject: Candidate, last: Candidate) -> Candid
 def _closer(segmenter: Segmenter, picture: np.ndarray, found: Candidate) -> np.ndarray:
     """The mask, drawn again from a crop if the object is small in the frame."""
     height, width = picture.shape[:2]
-    mask, window = found.mask(width, height), _grown(found.box, MARGIN).clip(0, 1)
+    mask = found.mask(width, height)
+    window = _grown(found.box, MARGIN).clip(0, 1)
     extent = window[2:] - window[:2]
     if 1 / np.sqrt(extent.prod()) < WORTH_A_CLOSER_LOOK:
         return mask
@@ -123,10 +130,11 @@ def _closer(segmenter: Segmenter, picture: np.ndarray, found: Candidate) -> np.n
 
 
 def _finalists(segmenter: Segmenter, boxes: np.ndarray, merit: Callable[[Candidate], float]) -> list[Candidate]:
-    """The best few answers, and the answers to their own boxes, which fit better than the guesses did."""
+    """The best few candidates, and those that their own bounding boxes give, which are better prompts."""
     chosen: list[Candidate] = []
     for candidate in sorted(segmenter.ask(boxes), key=merit, reverse=True):
-        if len(chosen) < min(FINALISTS, len(boxes)) and all(_box_overlap(candidate.box, c.box) < 0.8 for c in chosen):
+        is_new = all(_box_overlap(candidate.box, other.box) < SAME_BOX for other in chosen)
+        if is_new and len(chosen) < min(FINALISTS, len(boxes)):
             chosen.append(candidate)
     return chosen + segmenter.ask(np.array([c.box for c in chosen])) if chosen else []
 
@@ -148,16 +156,17 @@ def _search_boxes(view: View) -> np.ndarray:
 def _prominence(candidate: Candidate) -> float:
     """People film their subject whole, central and large. Floors and walls run out of the picture, and what the
     object reflects is smaller than it."""
-    region, box = candidate.region, candidate.box
+    region = candidate.region
+    box = candidate.box
     if not AREAS[0] < region.mean() < AREAS[1]:
         return 0.0
     centrality = np.exp(-np.square(((box[:2] + box[2:]) / 2 - 0.5) / OFF_CENTRE).sum())
     cut = np.concatenate([region[[0, -1]], region[:, [0, -1]].T]).mean(1).sum()  # in lengths of a side
-    return float(candidate.confidence**3 * centrality * region.mean() ** 0.25 * np.exp(-3 * cut))
+    return float(candidate.confidence**3 * centrality * region.mean() ** 0.25 * np.exp(-CUT_COST * cut))
 
 
 def _likeness(one: Candidate, other: Candidate) -> float:
-    return max(float(one.look @ other.look), 0.0)
+    return max(float(one.descriptor @ other.descriptor), 0.0)
 
 
 def _shape_overlap(one: Candidate, other: Candidate) -> float:

@@ -19,7 +19,7 @@ FLARE = 0.2  # the slope at which it may widen, in one view
 # In pixels of a close-up:
 FAN = 10  # the length of one step of the sweep downwards
 GAP = 9  # narrower gaps are matches by chance
-THINNEST = 21  # an underside is stout; what is thinner is ground that no other view shows
+THINNEST = 21  # an underside is wider; a thinner part is ground that no other view shows
 SLIVER = 7  # a thinner change is the blur of the evidence
 LEAST_CHANGE = 0.08  # of a mask's area; less may be gloss or a passing shadow, and the smooth shape mends it anyway
 
@@ -35,7 +35,8 @@ def with_undersides(views: list[CloseUp], ground: Plane, level: np.ndarray) -> l
     solid = _solid(raised, ground, level)
 
     def completed(view: CloseUp) -> CloseUp:
-        (extent, shows), agreed = compared[view], silhouette(view, solid)
+        extent, shows = compared[view]
+        agreed = silhouette(view, solid)
         body = opened(ndimage.binary_fill_holes(closed(agreed & raised[view], GAP)), THINNEST)
         spill = extent & ~view.sure & (shows | ~agreed)
         whole = largest_component(body & extent | view.mask & ~spill)

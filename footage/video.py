@@ -121,7 +121,8 @@ def _candidates(packets: _Packets, kept: int) -> dict[int, int]:
 
 def _needed(packets: _Packets, wanted: np.ndarray) -> np.ndarray:
     """Which packets must be decoded for the frames shown at the `wanted` times: each back to its key frame."""
-    needed, keys = np.zeros(len(packets.times), bool), np.flatnonzero(packets.keys)
+    needed = np.zeros(len(packets.times), bool)
+    keys = np.flatnonzero(packets.keys)
     for position in np.flatnonzero(np.isin(packets.times, wanted)):
         earlier = keys[(keys <= position) & (packets.times[keys] <= packets.times[position])]
         needed[earlier.max(initial=0) : position + 1] = True

@@ -6,13 +6,16 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..formats.colour import LUMINANCE, from_srgb, to_bytes
+from ..formats.colour import LUMINANCE, MID_GREY, from_srgb, to_bytes
 from ..formats.errors import PanoLessError
 from ..formats.photos import read_photo
 
-USUAL_LIGHT = 0.18  # the median of a well exposed picture
 MOST_GAIN = 256.0  # beyond eight stops, 8-bit frames hold only noise
 FLICKER = 4  # 8-bit codes by which a still picture may vary
+PROBES = 5  # or one more: the views, evenly spread, that are checked for movement
+PROBE_SIDE = 32  # pixels; averaging so many hides noise
+PROBE_BORDER = 4  # of those pixels; further in, the object may be on a turntable
+HIGHLIGHT_RANGE = 4  # times mid grey that the brightest tenth of a picture may reach
 
 
 @dataclass(frozen=True)
@@ -36,19 +39,18 @@ class View:
         colour = np.nan_to_num(colour, posinf=0).clip(0) if colour.dtype.kind == "f" else colour
         colour = np.asarray(cv2.resize(colour, self.size_within(side), interpolation=cv2.INTER_AREA), colour.dtype)
         if colour.dtype.kind == "f":
-            return to_bytes(colour * (USUAL_LIGHT / max(_median(colour[::8, ::8]), 1e-12)))
+            return to_bytes(colour * (MID_GREY / max(_key(colour[::8, ::8]), 1e-12)))
         light = from_srgb(np.linspace(0, 1, np.iinfo(colour.dtype).max + 1))
-        gain = np.clip(USUAL_LIGHT / max(_median(light[colour[::8, ::8]]), 1e-12), 1, MOST_GAIN)
+        gain = np.clip(MID_GREY / max(_key(light[colour[::8, ::8]]), 1e-12), 1, MOST_GAIN)
         return to_bytes(light * gain).take(colour)
 
 
 def check_backdrop_moves(views: list[View]) -> None:
     """Raise at once if the frames' borders stay the same, as they do from a tripod."""
-    probes = [
-        cv2.resize(view.picture(256), (32, 32), interpolation=cv2.INTER_AREA) for view in views[:: len(views) // 5]
-    ]
+    pictures = (view.picture(8 * PROBE_SIDE) for view in views[:: len(views) // PROBES])
+    probes = [cv2.resize(picture, (PROBE_SIDE, PROBE_SIDE), interpolation=cv2.INTER_AREA) for picture in pictures]
     change = np.ptp(probes, axis=0)
-    change[4:-4, 4:-4] = 0  # where the object may be turning
+    change[PROBE_BORDER:-PROBE_BORDER, PROBE_BORDER:-PROBE_BORDER] = 0
     if change.max() <= FLICKER:
         raise PanoLessError(
             "The backdrop is the same in all frames, so the camera never moves or sees no detail; leave the object "
@@ -56,7 +58,7 @@ def check_backdrop_moves(views: list[View]) -> None:
         )
 
 
-def _median(light: np.ndarray) -> float:
-    """Or a share of the bright parts' light, so that a black backdrop does not burn the object out."""
+def _key(light: np.ndarray) -> float:
+    """The light that becomes mid grey: the median, raised where a black backdrop would burn the object out."""
     median, bright = np.quantile(light @ LUMINANCE, [0.5, 0.9])
-    return float(max(median, bright / 4))
+    return float(max(median, bright / HIGHLIGHT_RANGE))

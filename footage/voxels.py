@@ -13,7 +13,8 @@ GAP = 5  # pixels of a close-up; narrower gaps in a silhouette are between its v
 
 def voxel_grid(level: np.ndarray, depth: float = REACH) -> np.ndarray:
     """(X, Y, Z, 3) centres, with the third index running down to that `depth`. `level` turns the world upright."""
-    across, downwards = np.arange(-REACH, REACH, CELL), np.arange(REACH, -depth - CELL, -CELL)
+    across = np.arange(-REACH, REACH, CELL)
+    downwards = np.arange(REACH, -depth - CELL, -CELL)
     return np.stack(np.meshgrid(across, across, downwards, indexing="ij"), -1) @ level
 
 

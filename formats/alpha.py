@@ -26,7 +26,8 @@ def in_light(colour: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 def straightened(codes: np.ndarray, alpha: np.ndarray, undo: Undoing | None = None) -> np.ndarray:
     """Straight colour. Unless `undo` is known, it is whichever makes faint edge pixels as bright as strong ones."""
     edge = np.nonzero((alpha > 0) & (alpha < 1))
-    colour, coverage = to_fractions(codes[edge]), alpha[edge][:, None]
+    colour = to_fractions(codes[edge])
+    coverage = alpha[edge][:, None]
     if undo is None and ((undo := _likeliest(colour, coverage)) is None or codes[alpha == 0].any()):
         return codes
     codes = codes.copy()

@@ -36,16 +36,23 @@ class Camera:
     def intrinsics(self) -> np.ndarray:
         return np.array([[self.focal[0], 0, self.centre[0]], [0, self.focal[1], self.centre[1]], [0, 0, 1]])
 
+    @property
+    def opencv_intrinsics(self) -> np.ndarray:
+        """With pixel centres at whole numbers."""
+        return self.intrinsics - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]
+
     def posed(self, axes: np.ndarray, position: np.ndarray) -> "Camera":
         """The same lens with other `axes` and `position`."""
         to_world = np.eye(4)
-        to_world[:3, :3], to_world[:3, 3] = axes * [1, -1, -1], position
+        to_world[:3, :3] = axes * [1, -1, -1]
+        to_world[:3, 3] = position
         return replace(self, to_world=to_world)
 
     def resized(self, width: int, height: int) -> "Camera":
         """The same view on another grid of pixels."""
         x, y = width / self.width, height / self.height
-        focal, centre = (self.focal[0] * x, self.focal[1] * y), (self.centre[0] * x, self.centre[1] * y)
+        focal = self.focal[0] * x, self.focal[1] * y
+        centre = self.centre[0] * x, self.centre[1] * y
         return replace(self, width=width, height=height, focal=focal, centre=centre)
 
     def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":

@@ -23,7 +23,9 @@ MODEL_FOLDERS = (".", "sparse", "colmap/sparse", "colmap", "colmap_text", "disto
 IMAGE_FOLDERS = (*(f"images{scale}" for scale in SCALES), "input", ".")
 PROJECT_DEPTH = 3  # how far above its model a project's folder may be, as with colmap/sparse/0
 LENS_KEYS = {"f": "fl_x", "fx": "fl_x", "fy": "fl_y", "k": "k1"}  # where COLMAP's names are not a pose file's
-IMAGE_RECORD, POINT_RECORD, CAMERA_RECORD = 64, 24, 24  # bytes before the name; in all; before the parameters
+IMAGE_RECORD = 64  # bytes of an image's record before its name
+POINT_RECORD = 24  # bytes of each of its points
+CAMERA_RECORD = 24  # bytes of a camera's record before its parameters
 
 
 def find_models(path: Path) -> list[Path]:
@@ -77,7 +79,8 @@ def _read_model(images: Path) -> dict[str, tuple[np.ndarray, dict[str, Any]]]:
     It would hang on a truncated file, cut a name at its first space and stop at a byte-order mark."""
     import pycolmap
 
-    cameras, is_binary = images.with_stem("cameras"), images.suffix == ".bin"
+    cameras = images.with_stem("cameras")
+    is_binary = images.suffix == ".bin"
     try:
         if is_binary:
             parts = cameras.read_bytes(), _tidy_binary(images.read_bytes()), bytes(8)
@@ -118,7 +121,8 @@ def _tidy_text(text: str) -> str:
 
 def _tidy_binary(content: bytes) -> bytes:
     """With names quoted and no points. Raises unless the records end where the file does."""
-    tidy, start = [content[:8]], 8
+    tidy = [content[:8]]
+    start = 8
     for _ in range(*struct.unpack_from("<Q", content)):
         end = content.index(0, start + IMAGE_RECORD)
         tidy += content[start : start + IMAGE_RECORD], quote(content[start + IMAGE_RECORD : end]).encode(), bytes(9)

@@ -119,7 +119,7 @@ def _check_movable(place: Path) -> None:
 
 
 def _check_parent(place: Path) -> None:
-    """By trying the longest name that is needed there, since permission bits say little on Windows or a share."""
+    """Create the longest name that is needed there, since permission bits say little on Windows or a share."""
     home = _nearest_existing(place.parent)
     probe = home / sibling(place, "replaced").name
     try:
@@ -190,7 +190,7 @@ def _put_back(target: Path) -> None:
 
 
 def _tidy(target: Path) -> None:
-    """An earlier output loses its name before its files, so that half of one is never put back."""
+    """Delete old scratch folders. An earlier output is renamed first, so that half of one is never put back."""
     with suppress(OSError):
         for earlier in _siblings(target, "earlier"):
             earlier.rename(sibling(target, "replaced"))

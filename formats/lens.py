@@ -16,7 +16,7 @@ QUARTER_TURNS = {6: 1, 3: 2, 8: 3}  # clockwise, by EXIF orientation
 
 def distortion_map(camera: Camera, distortion: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For `cv2.remap`: the column and row in the photograph of each pixel of a pinhole with the same intrinsics."""
-    intrinsics = camera.intrinsics - [[0, 0, 0.5], [0, 0, 0.5], [0, 0, 0]]  # OpenCV's pixel centres are whole numbers
+    intrinsics = camera.opencv_intrinsics
     size = camera.width, camera.height
     return cv2.initUndistortRectifyMap(intrinsics, distortion, np.eye(3), intrinsics, size, cv2.CV_32FC1)
 

@@ -31,7 +31,8 @@ def read_photo(path: Path, colour_space: str | None = None) -> Photo:
     """The upright image in Rec.709. `colour_space` is an OpenColorIO name, and overrides an embedded profile."""
     colour, stored_alpha, header = decode(path)
     alpha = None if stored_alpha is None else np.nan_to_num(to_fractions(stored_alpha), copy=False).clip(0, 1)
-    is_coded, level = colour.dtype.kind == "u", header.clip_level
+    is_coded = colour.dtype.kind == "u"
+    level = header.clip_level
     if alpha is not None and is_coded:
         colour = straightened(colour, alpha, in_codes if header.is_premultiplied else None)
     elif alpha is not None and header.is_premultiplied:
@@ -39,9 +40,11 @@ def read_photo(path: Path, colour_space: str | None = None) -> Photo:
             colour = colour / alpha.clip(LEAST_ALPHA)[..., None]
     if colour_space and not (is_coded and colour_space.lower() == SRGB):
         values = to_fractions(colour)
-        colour, level = to_linear(values, colour_space), clip_level(values, colour_space) if is_coded else level
+        colour = to_linear(values, colour_space)
+        level = clip_level(values, colour_space) if is_coded else level
         if is_coded and level < DISPLAY_WHITE:
-            colour, level = srgb_codes(colour), np.inf
+            colour = srgb_codes(colour)
+            level = np.inf
     elif header.profile and is_coded and not colour_space:
         colour = as_srgb(colour, header.profile, path)
     return Photo(colour, alpha, header.exposure, level, header.orientation)

@@ -72,7 +72,8 @@ def upright(to_worlds: np.ndarray) -> np.ndarray:
     """The least (3, 3) rotation of the world that levels (N, 4, 4) cameras, which look along -Z with +Y up.
 
     People hold a camera's horizontal edge level however they tilt it, so up is perpendicular to all those edges."""
-    rights, mean_up = np.asarray(to_worlds)[:, :3, 0], np.asarray(to_worlds)[:, :3, 1].mean(0)
+    rights = np.asarray(to_worlds)[:, :3, 0]
+    mean_up = np.asarray(to_worlds)[:, :3, 1].mean(0)
     (roll, pan, _), axes = np.linalg.eigh(rights.T @ rights / len(rights))
     if pan < max(LEAST_PAN**2, PAN_OVER_ROLL**2 * roll):
         return _to_z(unit(mean_up))
@@ -102,12 +103,14 @@ def _fitted(frame: ListedFrame) -> ListedFrame:
     frame = replace(frame, file_path=relocated(root, frame.file_path), mask_path=mask_path)
     if not {"w", "h"} <= frame.lens.keys():
         return frame
-    camera, image = frame.camera(), find_image(root / frame.file_path)
+    camera = frame.camera()
+    image = find_image(root / frame.file_path)
     check_calibration(frame, camera)
     if not image or image.suffix.lower() == ".exr":
         return frame
     stored, orientation = stored_shape(image)
-    listed, shown = (camera.width, camera.height), stored[::-1] if orientation > 4 else stored
+    listed = camera.width, camera.height
+    shown = stored[::-1] if orientation > 4 else stored
     by_solver = any(key in frame.lens for key in SOLVER_KEYS)
     as_stored = same_shape(listed, stored) and (by_solver or not same_shape(listed, shown))
     return turned(frame, orientation) if as_stored else frame

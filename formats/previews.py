@@ -17,7 +17,7 @@ MARK = "PanoLess preview"  # the key of the PNG text that holds the hash
 
 
 def check_preview(preview: Path, output: Path, inputs: Iterable[Path]) -> Path:
-    """The resolved place of a preview that costs neither a file of the user's nor the resolved `output`."""
+    """The preview's resolved path. Raises if it would overwrite a file of the user's or clash with `output`."""
     place = resolved(preview)
     if holds(output, place) or holds(place, output):
         raise PanoLessError(f"The preview {preview} is in the way of the result {output}; name a file outside it.")
@@ -47,7 +47,7 @@ def write_preview(place: Path, pixels: np.ndarray) -> bool:
 
 
 def _is_replaceable(place: Path) -> bool:
-    """An empty file is too, since programs reserve a temporary name by making one."""
+    """Nothing, an untouched preview, or an empty file, with which programs reserve a temporary name."""
     if not os.path.isfile(place):
         return not os.path.lexists(place)
     if not place.stat().st_size:
@@ -55,7 +55,7 @@ def _is_replaceable(place: Path) -> bool:
     try:
         with PngImagePlugin.PngImageFile(place) as image:
             return MARK in image.info and image.info[MARK] == _digest(image)
-    except OSError, SyntaxError, ValueError:  # Pillow's words for a file that is no sound PNG
+    except OSError, SyntaxError, ValueError:  # what Pillow raises for a file that is not a valid PNG
         return False
 
 

@@ -59,7 +59,8 @@ def _parsed(embedded: bytes) -> Profile | None:
     entries = struct.iter_unpack(">4sII", embedded[TAG_TABLE + 4 :][: 12 * count])
     tags = {name: embedded[start : start + size] for name, start, size in entries}
     if header.xcolor_space == "GRAY":
-        names, matrix = [b"kTRC"] * 3, np.eye(3)
+        names = [b"kTRC"] * 3
+        matrix = np.eye(3)
     else:
         names = [b"rTRC", b"gTRC", b"bTRC"]
         matrix = np.linalg.solve(_primaries(ImageCms.createProfile("sRGB")), _primaries(header))

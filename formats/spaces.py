@@ -38,7 +38,8 @@ def clip_level(codes: np.ndarray, name: str) -> float:
     """The linear value from which a pixel of an integer image may have been clipped. `codes` are scaled to 0 to 1.
 
     A log camera's sensor fills up below the top code, which shows as white pixels piled up at their highest level."""
-    white, margin = np.minimum(np.minimum(codes[..., 0], codes[..., 1]), codes[..., 2]), 1 - CLIPPED_CODE
+    white = np.minimum(np.minimum(codes[..., 0], codes[..., 1]), codes[..., 2])
+    margin = 1 - CLIPPED_CODE
     edge = float(white.max()) - margin
     above = np.count_nonzero(white > edge)
     beneath = np.count_nonzero(white > edge - 2 * margin) - above  # a smooth highlight has twice as many of these

@@ -20,14 +20,16 @@ def unit(vectors: np.ndarray) -> np.ndarray:
 
 def nearest_point(origins: np.ndarray, rays: np.ndarray, weights: np.ndarray | float = 1.0) -> np.ndarray:
     """The point with the least weighted sum of squared distances to (N, 3) lines along unit `rays`."""
-    across, middle = (np.eye(3) - rays[:, :, None] * rays[:, None]) * np.reshape(weights, (-1, 1, 1)), origins.mean(0)
+    across = (np.eye(3) - rays[:, :, None] * rays[:, None]) * np.reshape(weights, (-1, 1, 1))
+    middle = origins.mean(0)
     return middle + np.linalg.lstsq(across.sum(0), np.einsum("nij,nj->i", across, origins - middle), rcond=None)[0]
 
 
 def equirect_directions(height: int, rows: slice = slice(None)) -> np.ndarray:
     """The direction of each texel's centre, (height, 2 * height, 3). +X is in the middle, +Y to its left."""
     angles = ((np.arange(2 * height) + 0.5) * np.pi / height).astype(np.float32)
-    azimuth, polar = np.pi - angles, angles[:height][rows, None]
+    azimuth = np.pi - angles
+    polar = angles[:height][rows, None]
     parts = np.sin(polar) * np.cos(azimuth), np.sin(polar) * np.sin(azimuth), np.cos(polar)
     return np.stack(np.broadcast_arrays(*parts), -1)
 

@@ -29,7 +29,9 @@ class Sunlight:
 def find_sunlight(environment: np.ndarray, trusted: np.ndarray) -> Sunlight:
     """The brightest region of a (height, 2 * height, 3) map whose peak is among the `trusted` texels."""
     height = len(environment)
-    directions, areas, luminance = equirect_directions(height), solid_angles(height), environment @ LUMINANCE
+    directions = equirect_directions(height)
+    areas = solid_angles(height)
+    luminance = environment @ LUMINANCE
     block = max(height // SEARCH_ROWS, 1)
     starts = np.arange(0, 2 * height, block)
     candidates = luminance * trusted

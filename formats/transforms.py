@@ -135,7 +135,8 @@ def read_transforms(path: Path) -> list[ListedFrame]:
     for index, entry in enumerate(entries):
         if not isinstance(entry, dict) or not isinstance(entry.get("file_path"), str):
             raise PanoLessError(f"{path}: frame {index} has no file_path.")
-        name, mask = entry["file_path"].replace("\\", "/"), entry.get("mask_path")
+        name = entry["file_path"].replace("\\", "/")
+        mask = entry.get("mask_path")
         if not isinstance(mask, str | None):
             raise PanoLessError(f"{path}: frame {name!r} has a mask_path that is not text.")
         to_world = rigid_pose(entry.get("transform_matrix"), f"{path}: frame {name!r}")
@@ -190,5 +191,6 @@ def rigid_pose(matrix: Any, where: str) -> np.ndarray:
     if stretch[2] <= (1 - RIGID_TOLERANCE) * stretch[0] or np.linalg.det(left @ right) < 0:
         raise PanoLessError(f"{where} has a pose that is mirrored, sheared or flat, not a rotation.")
     pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = left @ right, listed[:3, 3]
+    pose[:3, :3] = left @ right
+    pose[:3, 3] = listed[:3, 3]
     return pose

@@ -41,7 +41,9 @@ class PANOLESS_OT_drag_box(bpy.types.Operator):
     filepath: bpy.props.StringProperty()
 
     def invoke(self, context: bpy.types.Context, event: bpy.types.Event) -> set[str]:
-        self._area, self._image, self._is_framed = context.area, bpy.data.images.load(self.filepath), False
+        self._area = context.area
+        self._image = bpy.data.images.load(self.filepath)
+        self._is_framed = False
         self._corners: list[Point] = []
         self._image.pack()  # the file goes with the job that made it
         self._area.type = "IMAGE_EDITOR"
@@ -69,7 +71,8 @@ class PANOLESS_OT_drag_box(bpy.types.Operator):
             region.tag_redraw()
         elif event.type == "LEFTMOUSE" and self._corners:
             if box := between(self._corners[0], point):
-                context.scene.panoless.box, context.scene.panoless.use_box = box, True
+                context.scene.panoless.box = box
+                context.scene.panoless.use_box = True
                 self.cancel(context)
                 return {"FINISHED"}
             self._corners = []

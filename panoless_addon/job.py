@@ -89,12 +89,14 @@ class Job:
             elif self._number + 1 < len(self._steps):
                 self._start_next()
             else:
-                self.state, self.fraction = "done", 1.0
+                self.state = "done"
+                self.fraction = 1.0
 
     def cancel(self) -> None:
         """Ask the process to clean up and exit. Keep polling until the job is no longer active."""
         if self.state == "running":
-            self.state, self._kill_at = "stopping", time.monotonic() + KILL_SECONDS
+            self.state = "stopping"
+            self._kill_at = time.monotonic() + KILL_SECONDS
             self._close_lifeline()
 
     def fail(self, cause: str) -> None:
@@ -117,7 +119,8 @@ class Job:
             with self.log.open("ab") as log:
                 log.write(f"\n$ {subprocess.list2cmdline(command)}\n".encode(errors="replace"))
                 log.flush()
-                self._position, self._partial_line = log.tell(), b""
+                self._position = log.tell()
+                self._partial_line = b""
                 self._process = subprocess.Popen(
                     command,
                     stdin=subprocess.PIPE,
@@ -160,7 +163,8 @@ class Job:
             self.stage = STAGES.get(event.text, event.text[:1].upper() + event.text[1:])
             self._advance(event.fraction or 0.0)
         elif event.kind == "preview":
-            self.preview, self.previews = Path(event.text), self.previews + 1
+            self.preview = Path(event.text)
+            self.previews = self.previews + 1
         elif event.kind == "warning":
             self.warnings.append(event.text)
         elif event.kind == "error":

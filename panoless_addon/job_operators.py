@@ -84,7 +84,8 @@ class PANOLESS_OT_set_up_trainer(StartsJob, bpy.types.Operator):
         if trainer_setup.preferences().python:
             raise PanoLessError("The preferences name an interpreter; clear it to use the add-on's own environment.")
         extras = trainer_setup.chosen_extras()
-        task.steps, task.deliver = trainer_setup.install_steps(extras), lambda: trainer_setup.finish_install(extras)
+        task.steps = trainer_setup.install_steps(extras)
+        task.deliver = lambda: trainer_setup.finish_install(extras)
 
 
 class PANOLESS_OT_check_trainer(StartsJob, bpy.types.Operator):
@@ -99,7 +100,8 @@ class PANOLESS_OT_check_trainer(StartsJob, bpy.types.Operator):
                 raise PanoLessError("That program did not answer as the trainer; name a Python interpreter.")
             return "The trainer is ready."
 
-        task.steps, task.deliver = [trainer_setup.doctor_step(trainer_setup.trainer_command())], deliver
+        task.steps = [trainer_setup.doctor_step(trainer_setup.trainer_command())]
+        task.deliver = deliver
 
 
 class PANOLESS_OT_cancel(Reporting, bpy.types.Operator):

@@ -39,7 +39,8 @@ def import_reflector(context: bpy.types.Context, result: Path) -> str:
 def add_check_balls(context: bpy.types.Context, radius: float) -> None:
     collection = _new_collection(context, "Check Balls")
     for name, material, side in (("Chrome Ball", _chrome(), -1), ("Grey Ball", _grey(), 1)):
-        mesh, ball = bpy.data.meshes.new(name), bmesh.new()
+        mesh = bpy.data.meshes.new(name)
+        ball = bmesh.new()
         bmesh.ops.create_uvsphere(ball, u_segments=96, v_segments=48, radius=radius)
         ball.to_mesh(mesh)
         ball.free()
@@ -75,7 +76,8 @@ def _chrome() -> bpy.types.Material:
 
 def _grey() -> bpy.types.Material:
     material = bpy.data.materials.new("18% Grey")
-    material.diffuse_color, material.roughness = (*GREY, 1), 1
+    material.diffuse_color = *GREY, 1
+    material.roughness = 1
     tree = empty_tree(material)
     matte = add_node(tree, "ShaderNodeBsdfDiffuse", {"Color": (*GREY, 1)}, location=(-200, 0))
     add_node(tree, "ShaderNodeOutputMaterial", {"Surface": matte.outputs[0]})

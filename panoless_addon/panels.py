@@ -17,7 +17,8 @@ class PANOLESS_PT_reconstruct(Sidebar, bpy.types.Panel):
     bl_label = "Reconstruct"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, settings = widgets.native(self.layout), context.scene.panoless
+        layout = widgets.native(self.layout)
+        settings = context.scene.panoless
         if not trainer_setup.is_set_up() and not running.busy():
             box = layout.box()
             widgets.paragraph(box, context, "The trainer needs a one-time download.", "INFO")
@@ -55,7 +56,8 @@ class PANOLESS_PT_capture(Sidebar, bpy.types.Panel):
     def draw(self, context: bpy.types.Context) -> None:
         from .arc_preview import preview_arc
 
-        layout, settings = widgets.native(self.layout), context.scene.panoless
+        layout = widgets.native(self.layout)
+        settings = context.scene.panoless
         for group in (
             ("path",),
             ("span_horizontal", "span_vertical"),
@@ -86,7 +88,8 @@ class PANOLESS_PT_footage(Sidebar, bpy.types.Panel):
         return context.scene.panoless.source != "OBJECT"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, settings = widgets.native(self.layout), context.scene.panoless
+        layout = widgets.native(self.layout)
+        settings = context.scene.panoless
         if trainer_setup.lacks_footage() and not running.busy():
             box = layout.box()
             widgets.paragraph(box, context, "Video, an arc of photos and COLMAP need Footage Support.", "INFO")
@@ -107,7 +110,8 @@ class PANOLESS_PT_options(Sidebar, bpy.types.Panel):
     bl_options = {"DEFAULT_CLOSED"}
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, settings = widgets.native(self.layout), context.scene.panoless
+        layout = widgets.native(self.layout)
+        settings = context.scene.panoless
         layout.prop(settings, "material")
         if settings.material == "CUSTOM":
             layout.prop(settings, "reflectance")
@@ -119,7 +123,8 @@ class PANOLESS_PT_world(Sidebar, bpy.types.Panel):
     bl_label = "World"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, world = widgets.native(self.layout), context.scene.world
+        layout = widgets.native(self.layout)
+        world = context.scene.world
         layout.template_ID(context.scene, "world")
         if node_names.is_recovered(world):
             nodes = world.node_tree.nodes
@@ -141,7 +146,8 @@ class PANOLESS_PT_mask(OfRecoveredWorld, bpy.types.Panel):
     bl_label = "Visibility Mask"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, world = widgets.native(self.layout), context.scene.world
+        layout = widgets.native(self.layout)
+        world = context.scene.world
         inputs = world.node_tree.nodes[node_names.MASK].inputs
         layout.prop(world.panoless, "fill")
         if world.panoless.fill == "COLOR":
@@ -159,7 +165,8 @@ class PANOLESS_PT_tools(OfRecoveredWorld, bpy.types.Panel):
     bl_label = "Tools"
 
     def draw(self, context: bpy.types.Context) -> None:
-        layout, world = widgets.native(self.layout), context.scene.world
+        layout = widgets.native(self.layout)
+        world = context.scene.world
         column = layout.column(align=True)
         has_sun = node_names.SUN in world.node_tree.nodes
         column.operator("panoless.remove_sun" if has_sun else "panoless.add_sun", icon="LIGHT_SUN")

@@ -36,7 +36,8 @@ def safe_name(name: str) -> str:
 
 def new_run_folder(output: str, name: str) -> Path:
     """A new, empty, numbered folder, so that no run replaces another."""
-    parent, stem = output_folder(output), safe_name(name)
+    parent = output_folder(output)
+    stem = safe_name(name)
     try:
         parent.mkdir(parents=True, exist_ok=True)
         numbered = (parent / f"{stem}_{number:03d}" for number in itertools.count(1))

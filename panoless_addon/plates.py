@@ -47,15 +47,18 @@ def find_plates(scene: bpy.types.Scene) -> Plates:
             return _of_image(background.image, background.image_user)
     if not (clip := clip or scene.active_clip):
         raise PanoLessError("Choose the movie clip that the camera was tracked on as the Plates.")
-    path, is_movie = _path(clip), clip.source == "MOVIE"
-    offset, start = clip.frame_offset - clip.frame_start, clip.frame_start - clip.frame_offset
+    path = _path(clip)
+    is_movie = clip.source == "MOVIE"
+    offset = clip.frame_offset - clip.frame_start
+    start = clip.frame_start - clip.frame_offset
     frames = range(start, start + clip.frame_duration)
     offset += 0 if is_movie else int(_parts(path)[1])
     return Plates(path, is_movie, _size(clip, path), frames, offset, _colour_space(clip), clip)
 
 
 def _of_image(image: bpy.types.Image, user: bpy.types.ImageUser) -> Plates:
-    path, is_movie = _path(image), image.source == "MOVIE"
+    path = _path(image)
+    is_movie = image.source == "MOVIE"
     frames = range(user.frame_start, user.frame_start + user.frame_duration)
     offset = user.frame_offset - user.frame_start + (not is_movie)
     if not path.is_file():

@@ -61,7 +61,9 @@ def start(new_task: Task) -> Job:
     global task, job, _settled
     log = _new_log()
     forget()
-    task, job, _settled = new_task, Job(new_task.steps, log), False
+    task = new_task
+    job = Job(new_task.steps, log)
+    _settled = False
     if blocks():
         _wait()
     else:
@@ -107,7 +109,9 @@ def forget(*_: object) -> None:
         bpy.app.timers.unregister(tick)
     if _previews:
         _previews.clear()
-    task, job, _previews_shown = None, None, 0
+    task = None
+    job = None
+    _previews_shown = 0
 
 
 def register() -> None:

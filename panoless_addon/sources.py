@@ -38,7 +38,9 @@ def capture_options(settings: bpy.types.PropertyGroup, capture: Path) -> Command
 
 def plan_tracked(context: bpy.types.Context, trainer: Command, folder: Path) -> tuple[list[Step], Command]:
     """Write the camera's pose file into `folder`. Returns the steps that decode its plates, and the options."""
-    settings, plates, steps = context.scene.panoless, find_plates(context.scene), []
+    settings = context.scene.panoless
+    plates = find_plates(context.scene)
+    steps = []
     numbers = {frame: frame + plates.offset for frame in tracked.chosen_frames(context.scene, plates)}
     colour_space = settings.colour_space or plates.colour_space
     if plates.is_movie:

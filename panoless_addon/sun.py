@@ -79,8 +79,10 @@ def _lamp(world: bpy.types.World, sunlight: Sunlight, near: Vector) -> bpy.types
 
     def follow(curve: bpy.types.FCurve, node: str, socket: str, expression: str) -> None:
         variable = curve.driver.variables.new()
-        variable.name, target = "world", variable.targets[0]
-        target.id_type, target.id = "WORLD", world
+        variable.name = "world"
+        target = variable.targets[0]
+        target.id_type = "WORLD"
+        target.id = world
         target.data_path = f'node_tree.nodes["{node}"].{socket}'
         curve.driver.expression = expression
 

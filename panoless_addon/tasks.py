@@ -35,7 +35,9 @@ def plan_dataset(task: Task, context: bpy.types.Context) -> None:
 
 def plan_reconstruction(task: Task, context: bpy.types.Context, capture_path: str) -> None:
     """From `capture_path` if there is one, or else from what the scene's settings name."""
-    settings, scene_id, trainer = context.scene.panoless, context.scene.session_uid, trainer_setup.trainer_command()
+    settings = context.scene.panoless
+    scene_id = context.scene.session_uid
+    trainer = trainer_setup.trainer_command()
     if capture_path or settings.source == "CAPTURE":
         capture = sources.chosen_capture(capture_path or settings.capture)
         folder = _plan_folder(task, settings.output, sources.run_name(capture))
@@ -46,7 +48,8 @@ def plan_reconstruction(task: Task, context: bpy.types.Context, capture_path: st
         task.steps, options = sources.plan_tracked(context, trainer, capture)
     else:
         task.steps.append(trainer_setup.doctor_step(trainer))  # a broken trainer shows before the render, not after
-        folder, options = _plan_render(task, context, test_views=0), []
+        folder = _plan_render(task, context, test_views=0)
+        options = []
         capture = folder / CAPTURE
 
     options += ["--preset", settings.preset.lower(), "--device", settings.device.lower()]
@@ -71,14 +74,16 @@ def plan_reconstruction(task: Task, context: bpy.types.Context, capture_path: st
 
 def plan_box(task: Task, context: bpy.types.Context) -> None:
     """The trainer fetches the picture, since Blender ignores a photo's EXIF rotation."""
-    folder, source = task.scratch() / "first", sources.first_frame(context)
+    folder = task.scratch() / "first"
+    source = sources.first_frame(context)
     command = [*trainer_setup.trainer_command(), "frames", *source, "-o", folder, *SUPERVISED]
 
     def deliver() -> str:
         box.ask(next(folder.glob("frame_*")))
         return ""
 
-    task.steps, task.deliver = [Step("Reading the first frame", command, 1)], deliver
+    task.steps = [Step("Reading the first frame", command, 1)]
+    task.deliver = deliver
 
 
 def _plan_render(task: Task, context: bpy.types.Context, test_views: int) -> Path:
@@ -94,7 +99,8 @@ def _plan_render(task: Task, context: bpy.types.Context, test_views: int) -> Pat
 
     recipe = settings.arc() | {"test_views": test_views, "size": settings.size, "samples": settings.samples}
     recipe |= {"object": reflector.name} | ({"roughness": 0} if settings.as_mirror else {})
-    folder, copy = _plan_folder(task, settings.output, reflector.name), task.scratch() / "scene.blend"
+    folder = _plan_folder(task, settings.output, reflector.name)
+    copy = task.scratch() / "scene.blend"
     try:
         bpy.ops.wm.save_as_mainfile(filepath=str(copy), copy=True, compress=False, relative_remap=True)
     except RuntimeError as error:

@@ -26,7 +26,9 @@ def chosen_frames(scene: bpy.types.Scene, plates: Plates) -> list[int]:
 
 def listed_poses(context: bpy.types.Context, plates: Plates, files: dict[int, str]) -> dict[str, Any]:
     """The content of a transforms.json, from the plates' `files` by frame. The scene's frame is put back."""
-    scene, current, entries = context.scene, (context.scene.frame_current, context.scene.frame_subframe), []
+    scene = context.scene
+    current = context.scene.frame_current, context.scene.frame_subframe
+    entries = []
     try:
         for frame, file in files.items():
             scene.frame_set(frame)
@@ -45,7 +47,8 @@ def _lens(context: bpy.types.Context, camera: bpy.types.Object, plates: Plates) 
     """Blender's own projection, which accounts for the sensor's fit, the shift and the pixels' aspect."""
     if camera.data.type != "PERSP":
         raise PanoLessError(f"{camera.name!r} is not a perspective camera.")
-    (width, height), render = plates.size, context.scene.render
+    width, height = plates.size
+    render = context.scene.render
     aspect = {"scale_x": render.pixel_aspect_x, "scale_y": render.pixel_aspect_y}
     matrix = camera.calc_matrix_camera(context.evaluated_depsgraph_get(), x=width, y=height, **aspect)
     focal = {"fl_x": matrix[0][0] * width / 2, "fl_y": matrix[1][1] * height / 2}
@@ -55,8 +58,10 @@ def _lens(context: bpy.types.Context, camera: bpy.types.Object, plates: Plates) 
 def _solved_lens(plates: Plates) -> dict[str, float]:
     """The constraint moves the camera but does not set its lens, so the track's own is the one that fits."""
     assert plates.clip
-    lens, (width, height) = plates.clip.tracking.camera, plates.size
-    focal, (x, y) = lens.focal_length_pixels, lens.principal_point
+    lens = plates.clip.tracking.camera
+    width, height = plates.size
+    focal = lens.focal_length_pixels
+    x, y = lens.principal_point
     return {"fl_x": focal, "fl_y": focal * lens.pixel_aspect, "cx": (1 + x) * width / 2, "cy": (1 - y) * height / 2}
 
 

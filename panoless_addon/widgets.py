@@ -13,7 +13,8 @@ PREVIEW_SCALE = 8  # icon heights
 
 
 def native(layout: bpy.types.UILayout) -> bpy.types.UILayout:
-    layout.use_property_split, layout.use_property_decorate = True, False
+    layout.use_property_split = True
+    layout.use_property_decorate = False
     return layout
 
 
@@ -43,7 +44,8 @@ def set_up_button(layout: bpy.types.UILayout, context: bpy.types.Context) -> Non
 
 def job_status(layout: bpy.types.UILayout, context: bpy.types.Context) -> None:
     """The running job's progress, or how the latest one ended."""
-    task, job = running.task, running.job
+    task = running.task
+    job = running.job
     if not (task and job) or (job.state == "done" and not (running.busy() or task.outcome)):
         return
     box = layout.box()

@@ -99,7 +99,8 @@ def _mask_group() -> bpy.types.NodeTree:
     group = bpy.data.node_groups.new(names.MASK, "ShaderNodeTree")
     for name, kind, default, limits, description in MASK_INPUTS:
         socket = add_socket(group, "INPUT", name, kind)
-        socket.default_value, socket.description = default, description
+        socket.default_value = default
+        socket.description = description
         if limits:
             socket.min_value, socket.max_value = limits
     add_socket(group, "OUTPUT", "Color", "Color")

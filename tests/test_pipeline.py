@@ -8,7 +8,7 @@ import pytest
 from analytic import Scene
 from panoless import pipeline
 from panoless.footage import preparation
-from panoless.footage.ball import sightings
+from panoless.footage.ball import search
 from panoless.formats import extras, poses
 from panoless.formats.errors import PanoLessError
 from panoless.trainer import reconstruction
@@ -72,7 +72,7 @@ def test_the_work_folder_is_held_until_the_trainer_ends(clip, tmp_path, monkeypa
 
     with pytest.raises(PanoLessError, match=r"clip\.mp4 is truncated"):  # which must let go of it too
         start()
-    monkeypatch.setattr(sightings, "find_sightings", lambda *_: None)
+    monkeypatch.setattr(search, "find_detections", lambda *_: None)
     monkeypatch.setattr(preparation, "make_capture", lambda footage, space, work, device: [Mock(source=work.folder)])
     monkeypatch.setattr(reconstruction, "reconstruct_listed", lambda *arguments: start())
     with pytest.raises(PanoLessError, match=r"Another run is using .*out\.capture"):

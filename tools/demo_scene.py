@@ -11,7 +11,8 @@ from panoless.tools.session import module
 def run_demo(folder: Path) -> None:
     bpy.context.preferences.filepaths.save_version = 0
     vase = module("benchmark_gen.stage").build_stage(module("benchmark_gen.recipe").load_recipe("vase"))
-    vase.name, bpy.context.view_layer.objects.active = "Vase", vase
+    vase.name = "Vase"
+    bpy.context.view_layer.objects.active = vase
     bpy.ops.file.pack_all()
     bpy.ops.wm.save_as_mainfile(filepath=str(folder / "demo.blend"))
 
@@ -34,12 +35,15 @@ def dress_scene() -> None:
     scene.camera = bpy.context.active_object
     scene.camera.data.lens = 40
     bpy.context.view_layer.objects.active = bpy.data.objects["Vase"]
-    scene.render.engine, scene.cycles.samples, scene.render.filepath = "CYCLES", 16, "//lit.png"
+    scene.render.engine = "CYCLES"
+    scene.cycles.samples = 16
+    scene.render.filepath = "//lit.png"
     scene.render.resolution_x, scene.render.resolution_y = 800, 450
     for screen in bpy.data.screens:
         for area in (area for area in screen.areas if area.type == "VIEW_3D"):
             view = area.spaces.active
-            view.shading.type, view.shading.use_scene_world = "MATERIAL", True
+            view.shading.type = "MATERIAL"
+            view.shading.use_scene_world = True
             view.region_3d.view_perspective = "CAMERA"
 
 

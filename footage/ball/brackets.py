@@ -73,7 +73,8 @@ def cut_bracket(position: Position, found_in: Still, ellipse: Ellipse) -> Bracke
 
 def _registered(bracket: Bracket) -> Bracket:
     """Each exposure is laid on its neighbour in brightness, outwards from the reference."""
-    exposures, reference = list(bracket.exposures), bracket.reference
+    exposures = list(bracket.exposures)
+    reference = bracket.reference
     disc = np.zeros_like(reference.ball.clipped)
     cv2.fillPoly(disc, [bracket.ellipse.points(np.linspace(0, 2 * np.pi, 90), 1.02).astype(np.int32)], (1,))
 

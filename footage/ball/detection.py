@@ -13,13 +13,17 @@ from .outline import Ellipse, Outline, close_outline, enlargement, rough_outline
 from .rings import ring_candidates
 
 EXAMINED_RADIUS = 160  # pixels
-FINALISTS = 7
-PROFILES = 512
+FINALISTS = 7  # rough outlines that are examined
+PROFILES = 512  # radial ones around an outline; about one for two pixels
 GRADIENT_FLOOR = 1.5  # codes per pixel; a gentler slope has no direction
 DETAIL = 3.0  # codes per pixel; a slope that counts half as a reflection's detail
 ALIGNED = 0.27  # tangent of the angle within which an edge runs along a circle
 WIDEST_FOCAL = 0.35  # of the picture's longer side
-BELIEVED, BELIEVED_IF_VOUCHED = 0.4, 0.08  # likeness to a chrome ball; the user's box vouches for most of it
+ACCEPTED = 0.4  # likeness to a chrome ball from which a candidate is one
+ACCEPTED_IN_BOX = 0.08  # the same, inside a box that the user drew
+SIZE_POWER = 0.3  # of the radius, by which larger outlines are preferred; small ones are often chance
+SMALLEST_IN_BOX = 0.3  # of the box's radius, for a circle inside it
+BOX_MARGIN = 0.2  # of that radius, searched around it
 
 
 @dataclass(frozen=True)
@@ -61,19 +65,19 @@ class Candidate:
     @property
     def lack(self) -> str:
         """The first trait that it clearly lacks, or else its weakest."""
-        return TRAITS[min(self.traits, key=lambda name: max(self.traits[name], BELIEVED))].lack
+        return TRAITS[min(self.traits, key=lambda name: max(self.traits[name], ACCEPTED))].lack
 
 
-def find_ball(picture: np.ndarray, box: Box | None = None, is_vouched: bool = False) -> Ellipse | str:
+def find_ball(picture: np.ndarray, box: Box | None = None, is_users_box: bool = False) -> Ellipse | str:
     """The outline of the chrome ball in an 8-bit picture or, if there is none, the reason."""
     guesses = _in_box(picture, box) if box else ring_candidates(picture)
     rough = each(lambda guess: rough_outline(picture, guess), guesses)
-    rough.sort(key=lambda found: found[0] * min(found[1].radius, EXAMINED_RADIUS) ** 0.3, reverse=True)
+    rough.sort(key=lambda found: found[0] * min(found[1].radius, EXAMINED_RADIUS) ** SIZE_POWER, reverse=True)
     candidates = each(lambda found: _examined(picture, close_outline(picture, found[1])), rough[:FINALISTS])
-    believed = [found for found in candidates if found.likeness > (BELIEVED_IF_VOUCHED if is_vouched else BELIEVED)]
-    if believed:
-        return max(believed, key=lambda found: found.merit).outline.ellipse
-    roundest = max(candidates, key=lambda c: c.outline.contrast * c.outline.ellipse.radius**0.3, default=None)
+    accepted = [found for found in candidates if found.likeness > (ACCEPTED_IN_BOX if is_users_box else ACCEPTED)]
+    if accepted:
+        return max(accepted, key=lambda found: found.merit).outline.ellipse
+    roundest = max(candidates, key=lambda c: c.outline.contrast * c.outline.ellipse.radius**SIZE_POWER, default=None)
     return roundest.lack if roundest else TRAITS["radius"].lack
 
 
@@ -81,10 +85,10 @@ def _in_box(picture: np.ndarray, box: Box) -> list[Ellipse]:
     """The ellipse that fills it, and the circles found inside it, since a box is drawn loosely."""
     low, high = np.reshape(box, (2, 2)) * picture.shape[1::-1]
     filling = Ellipse((low + high) / 2, np.diag(np.maximum(high - low, 8) / 2))
-    rows, columns = filling.window(0.2, picture.shape[1], len(picture))
+    rows, columns = filling.window(BOX_MARGIN, picture.shape[1], len(picture))
     corner = np.array([columns.start, rows.start])
     inside = [circle.transformed(1, corner) for circle in ring_candidates(np.ascontiguousarray(picture[rows, columns]))]
-    return [filling, *(circle for circle in inside if circle.radius > 0.3 * filling.radius)]
+    return [filling, *(circle for circle in inside if circle.radius > SMALLEST_IN_BOX * filling.radius)]
 
 
 def _examined(picture: np.ndarray, outline: Outline) -> Candidate:
@@ -109,7 +113,8 @@ def _measures(picture: np.ndarray, outline: Outline) -> dict[str, float]:
 
     circular = profile(radial > (tangential + 0.01) / ALIGNED**2)
     squeeze = profile((radial - tangential) / (radial + tangential + GRADIENT_FLOOR**2))
-    depths, middle = (1 - radii) / pixel, radii < 0.85
+    depths = (1 - radii) / pixel  # pixels inside the outline
+    middle = radii < 0.85
     rim = (depths > 3.5) & ((radii > 0.86) | (depths < 6))
     return {
         "support": (2 * outline.support + circular[np.abs(depths) < 1.2].max()) / 3,
@@ -125,7 +130,8 @@ def _measures(picture: np.ndarray, outline: Outline) -> dict[str, float]:
 def _ovality(ellipse: Ellipse, size: np.ndarray) -> float:
     """The log ratio of the axes, less what the widest lens would stretch a ball by at that place."""
     (a, b), (_, d) = ellipse.shape
-    stretch, offset = complex(a - d, 2 * b) / ellipse.radius, complex(*(ellipse.centre - size / 2))
+    stretch = complex(a - d, 2 * b) / ellipse.radius
+    offset = complex(*(ellipse.centre - size / 2))
     along = stretch * np.exp(-2j * np.angle(offset))
     most = 0.5 * np.log1p((abs(offset) / (WIDEST_FOCAL * size.max())) ** 2)
     return float(abs(along - np.clip(along.real, 0, most)))

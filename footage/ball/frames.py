@@ -20,6 +20,8 @@ TEXELS_PER_RADIUS = 1.2  # that side, over the ball's radius in pixels; a texel 
 PIXELS_PER_TEXEL = 1.3  # the radius over that side, to which a frame is enlarged so that every texel has some pixels
 SHARP = 1.2  # pixels: the blur of an outline from which the lens, not the pixel, sets the footprint
 BACKDROP_MARGIN = 1.08  # radii; nearer the ball, its blur and its shadow show
+LEAST_USABLE = 0.1  # share of the ball that its masks must leave
+CLIPPED_SHARE = 0.98  # of the merged ceiling; resampling lowers a clipped pixel a little
 
 
 def map_size(views: list[BallView]) -> int:
@@ -29,11 +31,12 @@ def map_size(views: list[BallView]) -> int:
 
 def to_frame(view: BallView, usable: np.ndarray, size: int) -> tuple[Frame, float]:
     """For a map of that `size`, from the `usable` pixels; and how many of its pixels the camera blurs into one."""
-    factor, name = int(np.ceil(PIXELS_PER_TEXEL * size / view.ellipse.radius)), view.bracket.reference.still.name
+    factor = int(np.ceil(PIXELS_PER_TEXEL * size / view.ellipse.radius))
+    name = view.bracket.reference.still.name
     light = _enlarged(view.ball.light, factor, view.toe)
     mask = np.uint8(255) * (view.ellipse.depths(pixel_grid(*light.shape[:2]) / factor) > 0)
     mask[cv2.resize(usable.view(np.uint8), mask.shape[::-1], interpolation=cv2.INTER_NEAREST) == 0] = 0
-    if np.count_nonzero(mask) < 0.1 * np.pi * (factor * view.ellipse.radius) ** 2:
+    if np.count_nonzero(mask) < LEAST_USABLE * np.pi * (factor * view.ellipse.radius) ** 2:
         raise PanoLessError(
             f"The masks beside {name} leave little of the ball. To drop a photo, take it out of its folder."
         )
@@ -42,7 +45,7 @@ def to_frame(view: BallView, usable: np.ndarray, size: int) -> tuple[Frame, floa
     zoom = frame.camera.focal[0] / view.camera.focal[0]
     left, top = np.rint(zoom * np.array(view.camera.centre) - frame.camera.centre).astype(int).tolist()
     window = left, top, round(zoom * view.camera.width), round(zoom * view.camera.height)
-    frame = replace(frame, window=window, clip_level=0.98 * view.ball.ceiling, backdrop=_backdrop(view))
+    frame = replace(frame, window=window, clip_level=CLIPPED_SHARE * view.ball.ceiling, backdrop=_backdrop(view))
     return frame, factor * max(view.outline.blur / SHARP, 1.0)
 
 

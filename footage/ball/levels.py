@@ -17,7 +17,8 @@ RIM = 0.92  # radii; beyond this, reflections are too squeezed to compare
 
 def levelled(views: list[BallView], response: Response) -> tuple[list[BallView], Still]:
     """Views in one world, all as bright as one of the first position's stills; and that still."""
-    first, reference = _comparable(views[0]), views[0].bracket.reference.still
+    first = _comparable(views[0])
+    reference = views[0].bracket.reference.still
     median = np.nanmedian(unwrapped(views[0], COMPARED_HEIGHT)[0] @ LUMINANCE) + 1e-12
     stills = [exposure.still for exposure in views[0].bracket.exposures]
     gains = {still: response.exposures[still] * still.white / reference.white for still in stills}

@@ -16,7 +16,7 @@ from ...formats.camera import Camera
 from ...formats.colour import LUMINANCE
 from ...formats.sphere import CUBE_FACES, unit
 from ...parallel import each
-from .views import BallView, headings, pixel_grid, reflections, sampled
+from .views import BESIDE, BallView, headings, pixel_grid, reflections, sampled
 
 FACE_SIDES = (160, 480)  # pixels, of the perspective pictures that lines are found in
 FACE_ANGLE = np.radians(105)
@@ -72,13 +72,13 @@ def reflected_lines(view: BallView) -> np.ndarray:
 def backdrop_lines(view: BallView) -> np.ndarray:
     """The same, from the picture around the ball."""
     camera = view.backdrop_camera
-    is_beside = headings(camera, pixel_grid(camera.height, camera.width))[1] > 1.1
+    is_beside = headings(camera, pixel_grid(camera.height, camera.width))[1] > BESIDE
     return camera.rays(_detected(_log_light(view.backdrop.light, view.toe), is_beside))
 
 
 def fit_axes(segments: Callable[[float], Segments], start: Rotation, sigma: float) -> tuple[Rotation, float]:
-    """The three vanishing points nearest to those of `start`, as a rotation; and the nearness, with a prior of that
-    deviation, at which the `segments` meet them best."""
+    """The three vanishing points nearest to those of `start`, as a rotation; and the inverse depth, with a prior of
+    that deviation, at which the `segments` meet them best."""
     weights = np.sqrt(segments(0).weights)
 
     def errors(change: np.ndarray) -> np.ndarray:

@@ -34,7 +34,8 @@ def usable_pixels(views: list[BallView], footage: Footage, work: Work) -> list[n
     painted = retouched(folder)
 
     def left_out(view: BallView, exposure: Exposure) -> np.ndarray:
-        still, shape = exposure.still, view.ball.light.shape[:2]
+        still = exposure.still
+        shape = view.ball.light.shape[:2]
         is_painted = _name(still) in painted
         mask = read_mask(folder / _name(still), *still.size) if is_painted else given_mask(footage, still)
         if mask is None:

@@ -17,7 +17,8 @@ GHOST = 1.2  # root-mean-square deviations at which a patch of an exposure is ha
 ALIKE = 0.15  # log exposure within which stills count as repeats of one another
 GUIDE_SHARE = 0.01  # of a still's weight, for the median that the stills are first compared with
 FAINTEST = np.float32(1e-25)  # weight; less is none
-FADE = 20.0  # codes below the ceiling over which a pixel loses its say
+FADE = 20.0  # codes below the ceiling over which a pixel's weight falls to zero
+RINGING = 0.2  # share by which cubic resampling may depart from linear, since it rings around highlights
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,8 @@ class _Measurement:
 
 def merge(bracket: Bracket, response: Response) -> tuple[Merged, Merged]:
     """The part around the ball, and the preview."""
-    exposures, reference = bracket.exposures, bracket.reference
+    exposures = bracket.exposures
+    reference = bracket.reference
     darkest = min(exposures, key=lambda exposure: response.exposures[exposure.still][1]).still
     top = response.light(np.array([min(darkest.ceiling, 1e12)], np.float32))[0] / response.exposures[darkest].max()
     ceiling = float(top) * reference.still.white if np.isfinite(darkest.ceiling) else np.inf
@@ -66,7 +68,8 @@ def _measured(
     codes: Codes, warp: np.ndarray, shape: tuple[int, ...], exposure: Exposure, response: Response
 ) -> _Measurement:
     """Light is resampled, not codes, so that a small highlight keeps its energy."""
-    still, gain = exposure.still, response.exposures[exposure.still].astype(np.float32)
+    still = exposure.still
+    gain = response.exposures[exposure.still].astype(np.float32)
     brightest = _greatest(codes.values)
     noise = (response.light(brightest + CODE_NOISE) - response.light((brightest - CODE_NOISE).clip(0))) / (2 * gain[1])
     unclipped = ((min(still.ceiling, 1e12) - brightest) / FADE).clip(0, 1) * (codes.clipped == 0)
@@ -75,7 +78,8 @@ def _measured(
     light = response.light(codes.values) / gain
     sharp, smooth = (warped(light, warp, shape, method) for method in (cv2.INTER_CUBIC, cv2.INTER_LINEAR))
     planes = warped(np.dstack([noise, unclipped, np.ones_like(noise)]), warp, shape)
-    return _Measurement(sharp.clip(0.8 * smooth, 1.2 * smooth), planes[..., 0], planes[..., 1], planes[..., 2] > 0.999)
+    light = sharp.clip((1 - RINGING) * smooth, (1 + RINGING) * smooth)
+    return _Measurement(light, planes[..., 0], planes[..., 1], planes[..., 2] > 0.999)
 
 
 def _median(repeats: list[_Measurement]) -> _Measurement:

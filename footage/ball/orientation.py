@@ -16,22 +16,25 @@ from .views import BallView, headings, pixel_grid
 RADIUS = 220  # pixels of the ball, at most, that are compared
 RIM = 0.975  # radii; beyond this the reflection is too squeezed to compare
 TRIED = 24_000  # rotations, which leaves none more than about 7 degrees from the truth
-FINALISTS = 6
+FINALISTS = 6  # of those rotations, which are refined
 SIZES = (8, 16, 32, 64, 64)  # cube faces at which the maps are compared, from the search to the last step
 DENSEST = 40  # the same, of the directions that are compared
 ITERATIONS = 4  # at each size
 OVERSHOOT = 1.5  # on each step; detail that only one view has inflates the slopes, and shortens the steps
-CONTRAST, OUTLIER = 0.4, 0.25  # log light at which detail saturates, and the difference that halves a weight
-NEAREST = 0.3  # one over the distance of the surroundings, in radii
+CONTRAST = 0.4  # log light at which detail saturates
+OUTLIER = 0.25  # difference of detail that halves a weight
+DIFFERENCE_STEP = 0.3  # radians, over the cube face's side, for the finite differences
+MAX_INVERSE_DEPTH = 0.3  # per radius; bounds the fit
 SAME_PLACE = 0.3  # correlation of two reflections' detail, below which they are of different surroundings
 
 
 def orient(views: list[BallView], is_lens_known: bool) -> tuple[list[BallView], float]:
     """Two or more views in the first one's world, and one over the surroundings' usual distance in radii.
 
-    An unknown lens cannot be told from that distance, so it is the lens that is corrected."""
-    maps, placed = each(_Unwrapped, views), {0: Rotation.identity()}
-    nearnesses: list[list[float]] = [[] for _ in views]
+    An unknown focal length has the same effect as that distance, so the focal length is corrected instead."""
+    maps = each(_Unwrapped, views)
+    placed = {0: Rotation.identity()}
+    inverse_depths: list[list[float]] = [[] for _ in views]
 
     @cache
     def searched(one: int, other: int) -> _Fit:
@@ -50,11 +53,11 @@ def orient(views: list[BallView], is_lens_known: bool) -> tuple[list[BallView], 
                 "place and move only the camera, or reconstruct each on its own."
             )
         placed[new] = placed[known] * fit.rotation.inv()
-        for index, nearness in zip((known, new), fit.nearnesses, strict=True):
-            nearnesses[index].append(nearness)
-    means = [float(np.mean(found)) for found in nearnesses]
+        for index, inverse_depth in zip((known, new), fit.inverse_depths, strict=True):
+            inverse_depths[index].append(inverse_depth)
+    means = [float(np.mean(found)) for found in inverse_depths]
     if not is_lens_known:
-        views = [_facing(view.reaching(mean), view) for view, mean in zip(views, means, strict=True)]
+        views = [_facing(view.absorbing(mean), view) for view, mean in zip(views, means, strict=True)]
     turned = [view.turned(placed[index].as_matrix()) for index, view in enumerate(views)]
     return turned, max(float(np.mean(means)), 0.0) if is_lens_known else 0.0
 
@@ -71,7 +74,7 @@ def _facing(view: BallView, other: BallView) -> BallView:
 @dataclass(frozen=True)
 class _Fit:
     rotation: Rotation  # from the first view's world to the second's
-    nearnesses: np.ndarray  # (2,): each view has its own, which also takes up an error in its lens
+    inverse_depths: np.ndarray  # (2,): each view has its own, which also takes up an error in its lens
     likeness: float = 0.0
 
 
@@ -82,7 +85,8 @@ class _Unwrapped:
         directions, passing = headings(view.ball_camera, pixel_grid(*light.shape[:2]) / scale)
         values = np.log(light[passing < RIM] + view.toe)
         self._values = np.column_stack([values, np.ones(len(values))])
-        self._directions, self._camera = directions[passing < RIM], view.camera
+        self._directions = directions[passing < RIM]
+        self._camera = view.camera
         self.detail = cache(self._detail)
 
     def _detail(self, size: int) -> np.ndarray:
@@ -94,20 +98,24 @@ class _Unwrapped:
         seen = (sums[..., 3:] / (0.3 * usual)).clip(0, 1)
         return np.concatenate([contrast[..., :3] * seen, seen], -1)
 
-    def seen(self, directions: np.ndarray, size: int, nearness: float) -> np.ndarray:
-        """(N, 4) of that atlas. A ray passes the centre by the sine of half its turn, and so meets near walls early."""
+    def seen(self, directions: np.ndarray, size: int, inverse_depth: float) -> np.ndarray:
+        """(N, 4) of that atlas. With parallax: a ray passes the centre at the sine of half its turn."""
         towards = np.float32(unit(self._camera.position))
         cosines = (directions @ towards).clip(-1, 1)[:, None]
         half_angle = np.arcsin(1 / np.linalg.norm(self._camera.position))
         turns = np.arccos(cosines)
-        turns += np.float32(nearness) * np.sin(turns / 2 + np.float32((half_angle + nearness) / 2) * np.sin(turns / 2))
+        turns += np.float32(inverse_depth) * np.sin(
+            turns / 2 + np.float32((half_angle + inverse_depth) / 2) * np.sin(turns / 2)
+        )
         far = np.cos(turns) * towards + np.sin(turns) * unit(directions - cosines * towards)
         return cubemap.sample(self.detail(size), far)
 
 
 def _searched(one: _Unwrapped, other: _Unwrapped) -> _Fit:
-    directions, tried = _spread_directions(SIZES[0]), Rotation.random(TRIED, rng=0)
-    fixed, moving = cubemap.sample(one.detail(SIZES[0]), directions), other.detail(SIZES[0])
+    directions = _spread_directions(SIZES[0])
+    tried = Rotation.random(TRIED, rng=0)
+    fixed = cubemap.sample(one.detail(SIZES[0]), directions)
+    moving = other.detail(SIZES[0])
 
     def likenesses(matrices: np.ndarray) -> np.ndarray:
         return _likeness(fixed, cubemap.sample(moving, directions @ matrices.astype(np.float32).swapaxes(1, 2)))
@@ -118,16 +126,17 @@ def _searched(one: _Unwrapped, other: _Unwrapped) -> _Fit:
 
 
 def _refined(fit: _Fit, one: _Unwrapped, other: _Unwrapped, size: int) -> _Fit:
-    """Robust Gauss-Newton steps on the rotation and both nearnesses."""
-    directions, steps = _spread_directions(min(size, DENSEST)), np.eye(5) * 0.3 / size
+    """Robust Gauss-Newton steps on the rotation and both inverse depths."""
+    directions = _spread_directions(min(size, DENSEST))
+    steps = np.eye(5) * DIFFERENCE_STEP / size
 
     def moved(change: np.ndarray) -> _Fit:
-        nearnesses = (fit.nearnesses + change[3:]).clip(-NEAREST, NEAREST)
-        return _Fit(Rotation.from_rotvec(change[:3]) * fit.rotation, nearnesses)
+        inverse_depths = (fit.inverse_depths + change[3:]).clip(-MAX_INVERSE_DEPTH, MAX_INVERSE_DEPTH)
+        return _Fit(Rotation.from_rotvec(change[:3]) * fit.rotation, inverse_depths)
 
     def sides(tried: _Fit) -> tuple[np.ndarray, np.ndarray]:
         turned = directions @ np.float32(tried.rotation.as_matrix().T)
-        return one.seen(directions, size, tried.nearnesses[0]), other.seen(turned, size, tried.nearnesses[1])
+        return one.seen(directions, size, tried.inverse_depths[0]), other.seen(turned, size, tried.inverse_depths[1])
 
     def errors(change: np.ndarray) -> np.ndarray:
         first, second = sides(moved(change))

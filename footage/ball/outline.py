@@ -15,13 +15,19 @@ STEP = 0.5  # pixels between the samples of a profile
 EDGE_FLOOR = 0.7  # codes per pixel; a gentler slope is noise
 BEYOND = (2.0, 5.0)  # pixels outside an edge, over which the backdrop's own slopes are measured
 CLEARED = 3.0  # pixels outside an edge, where its blur has ended
-HYPOTHESES = 800
+HYPOTHESES = 800  # ellipses that RANSAC draws, and as many circles
 ELLIPTICITY_COST = 1.5  # mean edge contrast that an outline loses for each unit of (a - b) / (a + b)
 ON_OUTLINE = 1.0  # pixels; an edge this near supports the outline
 EDGE_INSET = 0.3  # pixels by which the steepest edge lies inside the outline, since the very rim mirrors the backdrop
 BLOOM = 0.5  # pixels by which a clipped backdrop spreads over the rim
 BLOOMED_WEIGHT = 0.3  # of such a sector, since that depends on how far it is clipped
-CLEAR_EDGE = 0.3  # log contrast from which an edge is one
+CLEAR_EDGE = 0.3  # log contrast from which a slope counts as an edge
+MAX_CONTRAST = 1.5  # log contrast at which an edge's vote is capped, so that a short bright arc cannot win
+REWEIGHTINGS = 4  # of each robust fit
+DAMPING = 1e-2  # keeps that fit solvable where few sectors have an edge
+JITTERS = (1.0, 0.5, 0.25)  # pixels by which the best hypotheses are perturbed, round by round
+ELITE = 10  # hypotheses that are kept in each round
+OFFSPRING = 30  # perturbed copies of each
 # The radius in pixels at which each search runs, and how far it reaches, as a share of that radius.
 SEARCHES = ((80, 0.18), (160, 0.05))
 MEASURED_RADIUS = 320  # pixels at most, for the last fit; a lens does not resolve a larger ball's rim any finer
@@ -83,23 +89,25 @@ def measure_outline(picture: np.ndarray, guess: Ellipse, radius: float = MEASURE
     for tolerance in (max(0.015 * ellipse.radius, 2.0), 1.5, 1.0):
         offsets, contrasts, slopes = _edges(part, ellipse, 2 * tolerance)
         peaks = (contrasts * np.exp(-0.5 * (offsets / tolerance) ** 2)).argmax(1)
-        contrast, found = contrasts[np.arange(SECTORS), peaks], _summits(slopes, peaks, offsets)
+        contrast = contrasts[np.arange(SECTORS), peaks]
+        found = _subpixel_peaks(slopes, peaks, offsets)
         widths, is_white = _widths(part, ellipse, found, slopes[np.arange(SECTORS), peaks])
         clear = widths[contrast >= min(CLEAR_EDGE, contrast.max())]
         found += widths - np.median(clear)  # where the rim mirrors something like the backdrop, it is steepest inside
         found += BLOOM * is_white
-        weights, harmonics = contrast.clip(0, 1.5) * np.where(is_white, BLOOMED_WEIGHT, 1), _harmonics(_angles(SECTORS))
+        weights = contrast.clip(0, MAX_CONTRAST) * np.where(is_white, BLOOMED_WEIGHT, 1)
+        harmonics = _harmonics(_angles(SECTORS))
         change = np.zeros(5)
-        for _ in range(4):
+        for _ in range(REWEIGHTINGS):
             robust = weights / (1 + ((found - harmonics @ change) / (tolerance / 2)) ** 2) ** 2
-            normal = (harmonics.T * robust) @ harmonics + 1e-2 * np.eye(5)
+            normal = (harmonics.T * robust) @ harmonics + DAMPING * np.eye(5)
             change = np.linalg.solve(normal, harmonics.T @ (robust * found))
         ellipse = _moved(ellipse, change)
     ellipse = _moved(ellipse, np.array([EDGE_INSET, 0, 0, 0, 0]))
     misses = np.abs(found - harmonics @ change)
     on_outline = (misses < ON_OUTLINE) & (contrast > CLEAR_EDGE)
     scatter = float(np.sqrt(np.mean(misses[on_outline] ** 2))) if on_outline.any() else ON_OUTLINE
-    mean_contrast = float(np.mean(contrast.clip(0, 1.5) * (misses < ON_OUTLINE)))
+    mean_contrast = float(np.mean(contrast.clip(0, MAX_CONTRAST) * (misses < ON_OUTLINE)))
     blur = 2 * float(np.quantile(clear, 0.25)) * restore[0]
     return Outline(ellipse.transformed(*restore), mean_contrast, float(on_outline.mean()), scatter * restore[0], blur)
 
@@ -110,7 +118,8 @@ def enlargement(
     """The part around an ellipse, shrunk until that has at most about the `radius`; the ellipse in it; and the scale
     and shift that take it back."""
     rows, columns = ellipse.window(0.3 + 8 / ellipse.radius, picture.shape[1], len(picture))
-    part, scale = picture[rows, columns], min(radius / ellipse.radius, 1.0)
+    part = picture[rows, columns]
+    scale = min(radius / ellipse.radius, 1.0)
     scale = 1 / round(1 / scale) if scale < 0.25 else scale  # OpenCV is much faster at whole factors
     if min(part.shape[:2]) * scale < 2:
         part = np.zeros((2, 2, 3), np.float32)
@@ -133,9 +142,10 @@ def _search(picture: np.ndarray, guess: Ellipse, radius: float, reach: float) ->
     part, guess, restore = enlargement(picture, guess, radius)
     offsets, contrasts, _ = _edges(part, guess, reach * guess.radius)
     rng = np.random.default_rng(0)
-    contrasts = ndimage.maximum_filter1d(contrasts.clip(0, 1.5), 2)
+    contrasts = ndimage.maximum_filter1d(contrasts.clip(0, MAX_CONTRAST), 2)
     places = (rng.random((HYPOTHESES, 1)) + (np.arange(5) + 0.6 * rng.random((HYPOTHESES, 5))) / 5) % 1 * SECTORS
-    sectors, harmonics = places.astype(np.intp), _harmonics(_angles(SECTORS))
+    sectors = places.astype(np.intp)
+    harmonics = _harmonics(_angles(SECTORS))
     odds = np.cumsum(contrasts**3 + 1e-6, 1)
     drawn = (odds[sectors] < rng.random((HYPOTHESES, 5, 1)) * odds[sectors, -1:]).sum(-1)
     changes = np.linalg.solve(harmonics[sectors], offsets[drawn][..., None])[..., 0]
@@ -149,9 +159,9 @@ def _search(picture: np.ndarray, guess: Ellipse, radius: float, reach: float) ->
         ellipticity = np.hypot((a - d) / 2 + changes[:, 3], b + changes[:, 4]) / guess.radius
         return along.mean(1) - ELLIPTICITY_COST * ellipticity
 
-    for spread in (1.0, 0.5, 0.25):  # pixels: the best few are shaken, since one edge is a rough guide
-        best = changes[np.argsort(merits(changes))[-10:]]
-        changes = np.vstack([best, best.repeat(30, 0) + rng.normal(0, spread, (300, 5))])
+    for spread in JITTERS:
+        best = changes[np.argsort(merits(changes))[-ELITE:]]
+        changes = np.vstack([best, best.repeat(OFFSPRING, 0) + rng.normal(0, spread, (ELITE * OFFSPRING, 5))])
     found = merits(changes)
     return float(found.max()), _moved(guess, changes[found.argmax()]).transformed(*restore)
 
@@ -173,7 +183,7 @@ def _edges(picture: np.ndarray, ellipse: Ellipse, reach: float) -> tuple[np.ndar
     return across[1 : 2 * count + 2], contrasts, slopes[:, :-far]
 
 
-def _summits(slopes: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+def _subpixel_peaks(slopes: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
     """The offset of the steepest place next to each sector's start, between the samples."""
     rows = np.arange(SECTORS)[:, None]
     around = (starts[:, None] + np.arange(-1, 2)).clip(1, len(offsets) - 2)

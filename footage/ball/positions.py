@@ -11,7 +11,7 @@ from .stills import Still
 REACH = 0.15  # of the picture's longer side; a hand drifts by less during a bracket
 SIDE = 256  # pixels at which pictures are compared
 ALIKE = 0.6  # correlation of two pictures' detail, from which they show one view
-TELLING = 0.3  # of the richest picture's detail; one with less is too dark or too bright to found a position
+LEAST_DETAIL = 0.3  # of the most in any picture; one with less is too dark or too bright to start a position
 TREMOR = 0.04  # of the longer side; a hand that is held still drifts by less
 BRACKETED = 1.3  # ratio of two stills' mean codes, which is about one stop
 
@@ -31,7 +31,7 @@ class Position:
 
     @property
     def stays_put(self) -> bool:
-        """A hand drifts while it changes the exposure. A drift at one exposure is more likely a part of a walk."""
+        """Whether the drift is that of a hand. A bracket is allowed more, since a walk keeps one exposure."""
         brightnesses = [_brightness(still) * still.white ** (1 / 2.4) for still in self.stills]
         return self.drift < (2 * REACH if max(brightnesses) > BRACKETED * min(brightnesses) else TREMOR)
 
@@ -61,10 +61,12 @@ def find_positions(stills: Iterable[Still], most: int) -> list[Position] | None:
     richest = 0.0
     for still in stills:
         richest = max(richest, richness := _richness(still))
-        if richness <= TELLING * richest:
+        if richness <= LEAST_DETAIL * richest:
             faint.append(still)
             continue
-        for weak in [position for position in positions if max(map(_richness, position.stills)) <= TELLING * richest]:
+        for weak in [
+            position for position in positions if max(map(_richness, position.stills)) <= LEAST_DETAIL * richest
+        ]:
             positions.remove(weak)
             faint += weak.stills
         _place(still, positions)

@@ -1,4 +1,4 @@
-"""The steps from the sightings of a ball to the trainer's capture of it."""
+"""The steps from a detected ball to the trainer's capture of it."""
 
 from dataclasses import replace
 
@@ -18,17 +18,17 @@ from .merging import merge
 from .orientation import orient
 from .outline import measure_outline
 from .response import Response, solve_response
+from .search import Detection
 from .sharpening import measure_sharpening, unsharpened
-from .sightings import Sighting
 from .upright import stand_upright, straightened
 from .views import BallView, ball_camera
 
 SHARES = {"frames": 2, "merge": 2, "poses": 1}  # usual parts of the time
 
 
-def make_ball_capture(sightings: list[Sighting], footage: Footage, work: Work, listener: Listener) -> BallCapture:
+def make_ball_capture(detections: list[Detection], footage: Footage, work: Work, listener: Listener) -> BallCapture:
     listener(Event("progress", "merge", overall_fraction(SHARES, "merge", 0)))
-    brackets = [cut_bracket(found.position, found.still, found.outline) for found in sightings]
+    brackets = [cut_bracket(found.position, found.still, found.outline) for found in detections]
     response = solve_response(brackets)
     sharpening = measure_sharpening(brackets, response)
     if sharpening.amount:
@@ -38,19 +38,19 @@ def make_ball_capture(sightings: list[Sighting], footage: Footage, work: Work, l
 
     listener(Event("progress", "poses", overall_fraction(SHARES, "poses", 0)))
     lenses = [solve_lens(view) for view in views]
-    views, nearness = (
-        [view.with_focal(lens.focal) for view, lens in zip(views, lenses, strict=True)],
-        lenses[0].nearness,
-    )
+    views = [view.with_focal(lens.focal) for view, lens in zip(views, lenses, strict=True)]
+    inverse_depth = lenses[0].inverse_depth
     focal_source = lenses[0].source
     if len(views) > 1:
-        views, nearness = orient(views, all(lens.source == "exif" for lens in lenses))
+        views, inverse_depth = orient(views, all(lens.source == "exif" for lens in lenses))
     elif focal_source == "assumed" and (view := straightened(views[0])):
-        views, focal_source = [view], "picture"
+        views = [view]
+        focal_source = "picture"
     views, up = stand_upright(views)
     views, exposed_as = levelled(views, response)
 
-    size, usable = map_size(views), usable_pixels(views, footage, work)
+    size = map_size(views)
+    usable = usable_pixels(views, footage, work)
     frames, spans = zip(*each(lambda pair: to_frame(*pair, size), zip(views, usable, strict=True)), strict=True)
     findings = {
         "positions": len(views),
@@ -64,8 +64,9 @@ def make_ball_capture(sightings: list[Sighting], footage: Footage, work: Work, l
         "focal_length": focal_source,
         "up": up,
     }
-    cameras, warnings = still_cameras(views), _remarks(brackets, response)
-    return BallCapture(list(frames), list(spans), cameras, size, nearness, warnings, findings)
+    cameras = still_cameras(views)
+    warnings = _remarks(brackets, response)
+    return BallCapture(list(frames), list(spans), cameras, size, inverse_depth, warnings, findings)
 
 
 def _merged_view(bracket: Bracket, response: Response) -> BallView:

@@ -35,7 +35,8 @@ def register(
 ) -> Match:
     """Of two (H, W, 3) pictures of one size, to a fraction of a pixel at `side` pixels long. They may be shifted by
     the share `reach` of that side. The warp is a homography, or affine if `weights` pick out a part."""
-    warp, (fixed, moving) = np.eye(3), _clipped_alike(fixed, moving)
+    warp = np.eye(3)
+    fixed, moving = _clipped_alike(fixed, moving)
     motion = cv2.MOTION_HOMOGRAPHY if weights is None else cv2.MOTION_AFFINE
     finest = min(side, max(fixed.shape))
     sides = np.geomspace(min(COARSEST, finest), finest, 2 + int(np.log2(max(finest / COARSEST, 1)) / 1.5))

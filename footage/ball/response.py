@@ -24,12 +24,22 @@ BASIS = BSpline(np.pad(KNOTS, 2, "edge"), np.eye(len(KNOTS) + 1), 2)
 MIDTONES = (70.0, 118.0, 160.0)  # codes; the curve keeps sRGB's level at the middle one
 DARKEST = 8.0  # codes; less is mostly noise
 BIN = 6  # codes
-SAMPLES, HIGHLIGHTS = 25_000, 2_000  # pixels of each picture that are drawn at random, and that are its brightest
+SAMPLES = 25_000  # pixels of each picture that are drawn at random
+HIGHLIGHTS = 2_000  # of its brightest pixels, which are added to those
 CODE_SIGMA = 0.7  # codes: the error of a bin's median, however many pixels it has
 BEND_SIGMA = 0.06  # of the curve's second difference from knot to knot, in log light
 LISTED_SIGMA = 0.03  # log exposure; shutters and their nominal times differ by this much
 WRONG = 0.2  # log exposure by which EXIF may miss the pixels before it is set aside
-MEASURED, GUESSED = 0.1, 1.0  # deviations of a log exposure, below which it can overrule EXIF, and can be used
+MEASURED = 0.1  # deviation of a log exposure, below which it can overrule EXIF
+GUESSED = 1.0  # the same, below which the still is used at all
+ACCUMULATED = 0.1  # share of the log ratio of two exposures that is added to `WRONG`, as errors add up along a bracket
+SAME_STEP = 0.15  # stops; steps of a bracket that differ by less are one setting
+CURVE_SIGMA = 2.0  # log light, of the curve about sRGB's; a weak prior
+BALANCE_SIGMA = 0.05  # log gain of a channel against green; the white balance hardly changes
+EXPOSURE_SIGMA = 100.0  # log exposure; only keeps a still without matches solvable
+FIXED = 1e3  # weight of a row that is a constraint
+OUTLIER = 2.0  # sigmas at which a match's weight is halved
+REWEIGHTINGS = 6  # of the robust fit
 POWERS = (0.6, 1.7)  # cameras' midtone contrasts lie between these multiples of sRGB's
 DIALS = {1.0: 0.6, 1 / 2: 0.1, 1 / 3: 0.15}  # stops to a click, and the share of brackets that are set in such clicks
 STEP_SIGMA = 0.012  # stops for each stop, by which a measured step errs
@@ -89,7 +99,8 @@ def _believed(listed: np.ndarray, measured: np.ndarray, owners: np.ndarray, is_l
     """The largest set of listed log exposures that are one power of the `measured` ones. The rest become NaN.
 
     An exposure that the pixels could not measure is believed with them."""
-    best, both = np.zeros(len(listed), bool), np.flatnonzero(np.isfinite(listed + measured))
+    best = np.zeros(len(listed), bool)
+    both = np.flatnonzero(np.isfinite(listed + measured))
     steps = [
         (listed[a] - listed[b], measured[a] - measured[b]) for a, b in combinations(both, 2) if owners[a] == owners[b]
     ]
@@ -100,7 +111,7 @@ def _believed(listed: np.ndarray, measured: np.ndarray, owners: np.ndarray, is_l
             members = both[owners[both] == owner]
             offsets = listed[members] - power * measured[members]
             distances = np.abs(listed[members] - listed[members, None])
-            near = np.abs(offsets - offsets[:, None]) < WRONG + 0.1 * distances  # errors add up along a bracket
+            near = np.abs(offsets - offsets[:, None]) < WRONG + ACCUMULATED * distances
             agreeing[members] = near[near.sum(1).argmax()] & (near.sum(1).max() > 1)
         best = max(best, agreeing, key=np.count_nonzero)
     if len(steps) and np.count_nonzero(best) <= len(both) / 2:
@@ -113,7 +124,7 @@ def _in_usual_steps(measured: np.ndarray, owners: np.ndarray) -> np.ndarray:
     known = np.isfinite(measured)
     steps = np.concatenate([np.diff(np.sort(measured[known & (owners == owner)])) for owner in np.unique(owners)])
     steps = np.sort(steps[steps > WRONG]) / np.log(2)
-    kinds = [kind.mean() for kind in np.split(steps, np.flatnonzero(np.diff(steps) > 0.15) + 1) if len(kind)]
+    kinds = [kind.mean() for kind in np.split(steps, np.flatnonzero(np.diff(steps) > SAME_STEP) + 1) if len(kind)]
     contrasts = np.geomspace(0.85, 1.5, 200)
     stops = np.array(kinds) / contrasts[:, None]
     prior = np.exp(-0.5 * (np.log(contrasts) / np.where(contrasts < 1, *CONTRAST_SIGMAS)) ** 2)
@@ -132,31 +143,35 @@ def _solved(
     matches: Matches, owners: np.ndarray, listed: np.ndarray, is_linear: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Robust least squares for the curve's coefficients and the (stills, 3) log exposures, and their deviations."""
-    knots, count = len(BASIS.c), len(owners)
-    curve, gains = np.eye(knots, knots + 3 * count), np.eye(3 * count, knots + 3 * count, knots).reshape(count, 3, -1)
-    logs, greens = np.log(from_srgb(matches.codes / 255)), gains[:, 1]
+    knots = len(BASIS.c)
+    count = len(owners)
+    curve = np.eye(knots, knots + 3 * count)
+    gains = np.eye(3 * count, knots + 3 * count, knots).reshape(count, 3, -1)
+    logs = np.log(from_srgb(matches.codes / 255))
+    greens = gains[:, 1]
     sides = BASIS(matches.codes.clip(0, 255)) @ curve - gains[matches.stills, matches.channels[:, None]]
     low, middle, high = BASIS(MIDTONES) @ curve
     priors = [
         (np.diff(curve, 2, 0) / BEND_SIGMA, 0),
-        (curve * (1e4 if is_linear else 0.5), 0),
-        (1e3 * middle, 0),
-        (1e3 * gains[np.unique(owners)], 0),
-        ((gains - greens[:, None]) / 0.05, 0),  # the white balance hardly changes
-        (1e-2 * greens, 0),
+        (curve * (10 * FIXED if is_linear else 1 / CURVE_SIGMA), 0),
+        (FIXED * middle, 0),
+        (FIXED * gains[np.unique(owners)], 0),
+        ((gains - greens[:, None]) / BALANCE_SIGMA, 0),
+        (greens / EXPOSURE_SIGMA, 0),
     ]
     pairs = [(a, b) for a, b in combinations(np.flatnonzero(np.isfinite(listed)), 2) if owners[a] == owners[b]]
     priors += [((greens[a] - greens[b]) / LISTED_SIGMA, (listed[a] - listed[b]) / LISTED_SIGMA) for a, b in pairs]
     if not any(abs(listed[a] - listed[b]) > WRONG for a, b in pairs):
-        priors.append((1e3 * (high - low), 0))
+        priors.append((FIXED * (high - low), 0))
     rows = np.vstack([np.reshape(row, (-1, curve.shape[1])) for row, _ in priors])
     targets = np.concatenate([np.full(np.size(row) // curve.shape[1], target) for row, target in priors])
     data = (sides[:, 0] - sides[:, 1]) / matches.sigmas[:, None]
-    wanted, weights = (logs[:, 1] - logs[:, 0]) / matches.sigmas, np.ones(len(data))
-    for _ in range(6):
+    wanted = (logs[:, 1] - logs[:, 0]) / matches.sigmas
+    weights = np.ones(len(data))
+    for _ in range(REWEIGHTINGS):
         normal = rows.T @ rows + (data.T * weights) @ data
         solution = scipy.linalg.solve(normal, rows.T @ targets + data.T @ (weights * wanted), assume_a="pos")
-        weights = 1 / (1 + ((data @ solution - wanted) / 2) ** 2)
+        weights = 1 / (1 + ((data @ solution - wanted) / OUTLIER) ** 2)
     sigmas = np.sqrt(np.diag(np.linalg.inv(normal))[knots + 1 :: 3])
     return solution[:knots], solution[knots:].reshape(count, 3), sigmas
 
@@ -204,7 +219,8 @@ def _binned(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """(bins, 3): two stills' median codes among the smoother pixels of each brightness, and their `Matches.sigmas`.
 
     Binning by the sum of both codes keeps either one's noise from biasing the other."""
-    total, rows = one[0] + other[0], []
+    total = one[0] + other[0]
+    rows = []
     usable = np.flatnonzero(np.isfinite(total) & (total > 3 * DARKEST))
     usable = usable[np.argsort(total[usable])]
     for members in np.split(usable, np.flatnonzero(np.diff(total[usable] // (2 * BIN))) + 1) if len(usable) else ():

@@ -13,19 +13,26 @@ POOLING = 3  # pixels a side whose edge directions are averaged; the lines in a 
 RADII = 10 * 2 ** (np.arange(10) / 10)  # pooled pixels, at each level of the pyramid: one octave
 GRADIENT_FLOOR = 2.0  # codes per pixel; a gentler slope has no direction
 CANDIDATES = 4  # from each level
+SAME_CIRCLE = 0.2  # radii by which two circles' centres and radii may differ in all, and still be one
+BANDS = (0.96, 1.18)  # radii at which edges should run along the circle, and should not
+BAND_WIDTH = 0.045  # radii: the deviation of each
+OUTSIDE_WEIGHT = 0.6  # of the outer band, against the inner one
 
 
 def ring_candidates(picture: np.ndarray) -> list[Ellipse]:
     """The circles along which edges run most consistently, a few for each octave of size."""
-    scale, found = 1 / np.ceil(max(picture.shape) / SEARCHED_SIDE), []
+    scale = 1 / np.ceil(max(picture.shape) / SEARCHED_SIDE)
+    found = []
     level = shrunk(picture, scale)
     while min(level.shape[:2]) > 1.6 * POOLING * RADII[0]:
         kept: list[Ellipse] = []
         for _, x, y, radius in sorted(_rings(_edge_directions(level)), reverse=True):
-            if all(np.hypot(*(other.centre - (x, y))) + abs(other.radius - radius) > 0.2 * radius for other in kept):
+            gaps = (np.hypot(*(other.centre - (x, y))) + abs(other.radius - radius) for other in kept)
+            if all(gap > SAME_CIRCLE * radius for gap in gaps):
                 kept.append(Ellipse.circle(x, y, radius))
         found += [circle.transformed(POOLING / scale, np.zeros(2)) for circle in kept[:CANDIDATES]]
-        level, scale = shrunk(level, 0.5), scale / 2
+        level = shrunk(level, 0.5)
+        scale = scale / 2
     return found
 
 
@@ -46,8 +53,8 @@ def _rings(directions: np.ndarray) -> list[tuple[float, float, float, float]]:
     x, y = np.meshgrid(*[np.arange(-reach, reach + 1)] * 2)
 
     def peaks(radius: float) -> list[tuple[float, float, float, float]]:
-        rim, outside = (np.exp(-0.5 * ((np.hypot(x, y) / radius - at) / 0.045) ** 2) for at in (0.96, 1.18))
-        kernel = (rim / rim.sum() - 0.6 * outside / outside.sum()) * np.exp(-2j * np.arctan2(y, x))
+        rim, outside = (np.exp(-0.5 * ((np.hypot(x, y) / radius - at) / BAND_WIDTH) ** 2) for at in BANDS)
+        kernel = (rim / rim.sum() - OUTSIDE_WEIGHT * outside / outside.sum()) * np.exp(-2j * np.arctan2(y, x))
         scores = fft.ifft2(spectrum * fft.fft2(kernel.astype(np.complex64), shape)).real
         scores = np.ascontiguousarray(scores[reach:, reach:][: len(directions), : directions.shape[1]])
         rows, columns = np.nonzero(scores == cv2.dilate(scores, np.ones((7, 7), np.uint8)))

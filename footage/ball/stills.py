@@ -21,9 +21,7 @@ PREVIEW_SIDE = 512  # pixels
 MOST_PHOTOS = 48  # five positions of nine exposures each; a longer series is thinned
 CLIP_FRAMES = 10  # their mean has a third of one frame's noise
 KEPT_DECODED = 5  # photos that stay in memory between the first look and the second
-HIGHLIGHT_RANGE = (
-    30  # times mid grey that the brightest hundredth of a linear file may reach, as before a black backdrop
-)
+HIGHLIGHT_RANGE = 30  # times mid grey that the brightest hundredth of a linear file may reach
 
 
 @dataclass(frozen=True, eq=False)

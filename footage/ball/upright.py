@@ -13,14 +13,16 @@ from ...parallel import each
 from .lines import TOLERANCE, Segments, backdrop_lines, fit_axes, longest, reflected_lines
 from .views import BallView, headings, reflections, unwrapped
 
-TILTS, ROLLS = np.radians(np.arange(-80, 61, 2.0)), np.radians(np.arange(-12, 12.1, 1.5))
+TILTS = np.radians(np.arange(-80, 61, 2.0))  # of the camera, which are searched
+ROLLS = np.radians(np.arange(-12, 12.1, 1.5))
 # Cameras are held level from side to side, and look down at a ball more often than up.
 ROLL_SIGMA, DOWN_SIGMA, UP_SIGMA = np.radians([4.0, 25.0, 15.0])
 HEADINGS = 45  # bins in a quarter turn
 LINE_EVIDENCE = 2.5  # log odds for each standard deviation by which one up has more support than the others
 CHANCE = 4.0  # segments' worth of support that any texture gives some direction
 LAYER_EVIDENCE = 20.0  # log odds of an up whose elevations explain all of the colours
-LAYERS, LAYERED_HEIGHT = 14, 24  # bands of elevation, and rows of the map that is cut into them
+LAYERS = 14  # bands of elevation
+LAYERED_HEIGHT = 24  # rows of the map that is cut into them
 CLEAR = 3.5  # log odds over the usual guess, from which the picture is believed
 LINED = 7.0  # and from which the lines are, on their own
 LENS_SIGMA = 0.6  # of the ball's half-angle, where the lens is only a guess
@@ -39,7 +41,8 @@ def stand_upright(views: list[BallView]) -> tuple[list[BallView], str]:
     segments = Segments.between(longest(np.concatenate(ends)))
     guess = _search(views, segments)
     axes = fit_axes(lambda _: segments, guess.axes, 0)[0] if guess.is_lined else guess.axes
-    up, source = axes.as_matrix()[:, 2], "picture"
+    up = axes.as_matrix()[:, 2]
+    source = "picture"
     if not guess.is_clear:
         up = unit(least_squares(lambda up: _departures(views, unit(up)), up).x)
         source = "cameras" if len(views) > 1 else "assumed"
@@ -53,11 +56,12 @@ def straightened(view: BallView) -> BallView | None:
     ends = longest(reflected_lines(view))
     if not (guess := _search([view], Segments.between(ends))).is_lined:
         return None
-    pixels, sigma = reflections(view.ball_camera, ends)[0], LENS_SIGMA / float(np.linalg.norm(view.camera.position))
-    _, nearness = fit_axes(
+    pixels = reflections(view.ball_camera, ends)[0]
+    sigma = LENS_SIGMA / float(np.linalg.norm(view.camera.position))
+    _, inverse_depth = fit_axes(
         lambda tried: Segments.between(headings(view.ball_camera, pixels, tried)[0]), guess.axes, sigma
     )
-    return view.reaching(nearness)
+    return view.absorbing(inverse_depth)
 
 
 def _search(views: list[BallView], segments: Segments) -> _Guess:
@@ -108,8 +112,10 @@ def _layering(views: list[BallView], ups: np.ndarray) -> np.ndarray:
     colours = np.reshape([np.log(unwrapped(view, LAYERED_HEIGHT)[0] + view.toe) for view in views], (-1, 3))
     directions = np.tile(equirect_directions(LAYERED_HEIGHT).reshape(-1, 3), (len(views), 1))
     shown = np.isfinite(colours[:, 0])
-    colours, directions = colours[shown], directions[shown]
-    grey, areas = colours.mean(1, keepdims=True), np.hypot(*directions.T[:2])
+    colours = colours[shown]
+    directions = directions[shown]
+    grey = colours.mean(1, keepdims=True)
+    areas = np.hypot(*directions.T[:2])
     values = np.hstack([np.tanh(grey - np.median(grey)), 2 * (colours - grey)])
     values -= np.average(values, 0, areas)
     layers = (np.arccos((ups @ directions.T).clip(-1, 1)) / np.pi * LAYERS).astype(int).clip(0, LAYERS - 1)

@@ -21,6 +21,9 @@ from .stills import shrunk
 LEVEL = np.array([[0, 0, 1, 0], [1, 0, 0, 0], [0, 1, 0, 0], [0, 0, 0, 1.0]])  # a pose that looks along -X, with Z up
 AROUND = np.linspace(0, 2 * np.pi, 36, endpoint=False)
 OVAL = (0.006, 0.5)  # radii, and pixels: by how much an outline must miss a centred lens to count as cropped
+BESIDE = 1.1  # radii from the ball's centre, beyond which a pixel shows only backdrop
+HALF_ANGLE_LIMITS = (0.01, 0.6)  # radians that the ball may fill, when a lens is corrected
+TOE_SHARES = (0.1, 0.01)  # of the ball's median light, and of its mean, which counts where the median is black
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,18 +54,17 @@ class BallView:
 
     @cached_property
     def toe(self) -> float:
-        """Light below this is dark."""
-        return (
-            0.1 * float(np.median(self.ball.light[::4, ::4] @ LUMINANCE)) + 0.01 * float(self.ball.light.mean()) + 1e-12
-        )
+        """Added to light before its logarithm is taken, so that noise in the shadows does not count as detail."""
+        median = float(np.median(self.ball.light[::4, ::4] @ LUMINANCE))
+        return TOE_SHARES[0] * median + TOE_SHARES[1] * float(self.ball.light.mean()) + 1e-12
 
     def with_focal(self, focal: float) -> BallView:
         return replace(self, camera=ball_camera(self.whole_ellipse, (self.camera.width, self.camera.height), focal))
 
-    def reaching(self, nearness: float) -> BallView:
-        """With the lens under which far surroundings look as those of that `nearness` do now."""
+    def absorbing(self, inverse_depth: float) -> BallView:
+        """With the focal length that bends rays as much as surroundings at that `inverse_depth` would."""
         half_angle = np.arcsin(1 / np.linalg.norm(self.camera.position))
-        wider = np.clip(half_angle + nearness, 0.01, 0.6)
+        wider = np.clip(half_angle + inverse_depth, *HALF_ANGLE_LIMITS)
         return self.with_focal(self.camera.focal[0] * float(np.tan(half_angle) / np.tan(wider)))
 
     def turned(self, rotation: np.ndarray) -> BallView:
@@ -91,27 +93,28 @@ def fitted_camera(outline: Ellipse, size: tuple[int, int], focal: float, centre:
     rays = camera.rays(outline.points(AROUND))
     axis = unit(np.linalg.lstsq(rays, np.ones(len(rays)))[0])
     angles = np.arccos(rays @ axis)
-    return camera.posed(camera.axes, -axis / np.sin(angles.mean())), float(
-        angles.std() / angles.mean() * outline.radius
-    )
+    miss = float(angles.std() / angles.mean() * outline.radius)
+    return camera.posed(camera.axes, -axis / np.sin(angles.mean())), miss
 
 
-def headings(camera: Camera, pixels: np.ndarray, nearness: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+def headings(camera: Camera, pixels: np.ndarray, inverse_depth: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     """Where in the map each of (..., 2) pixels ends, on the ball or beside it; and how far from the ball's centre
-    its ray passes. `nearness` is one over the surroundings' distance."""
-    rays, towards = camera.rays(pixels), unit(camera.position)
+    its ray passes. `inverse_depth` is one over the surroundings' distance."""
+    rays = camera.rays(pixels)
+    towards = unit(camera.position)
     sideways = rays - (rays @ towards)[..., None] * towards
     passing = np.linalg.norm(camera.position) * np.linalg.norm(sideways, axis=-1)
-    angles = _heading_angles(camera, passing, nearness)[..., None]
+    angles = _heading_angles(camera, passing, inverse_depth)[..., None]
     return np.cos(angles) * towards + np.sin(angles) * unit(sideways), passing
 
 
-def reflections(camera: Camera, directions: np.ndarray, nearness: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+def reflections(camera: Camera, directions: np.ndarray, inverse_depth: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
     """The inverse of `headings` on the ball: pixels, and the same distances, which are 1 in the blind spot."""
-    towards, distance = unit(camera.position), np.linalg.norm(camera.position)
+    towards = unit(camera.position)
+    distance = np.linalg.norm(camera.position)
     table = np.sin(np.linspace(0, np.pi / 2, 256))
     along = directions @ towards
-    passing = np.interp(np.arccos(along.clip(-1, 1)), _heading_angles(camera, table, nearness), table)
+    passing = np.interp(np.arccos(along.clip(-1, 1)), _heading_angles(camera, table, inverse_depth), table)
     sines = (passing / distance)[..., None]
     rays = sines * unit(directions - along[..., None] * towards) - np.sqrt(1 - sines**2) * towards
     return camera.project(camera.position + rays)[0], passing
@@ -135,7 +138,7 @@ def sampled(picture: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     return cv2.remap(picture, x, y, cv2.INTER_LINEAR, borderValue=(np.nan,) * 3)
 
 
-def _heading_angles(camera: Camera, passing: np.ndarray, nearness: float) -> np.ndarray:
+def _heading_angles(camera: Camera, passing: np.ndarray, inverse_depth: float) -> np.ndarray:
     """From the direction of the camera. On the ball, `passing` is the sine of the angle of incidence."""
     off_axis = np.arcsin((passing / np.linalg.norm(camera.position)).clip(0, 1))
-    return 2 * np.arcsin(passing.clip(0, 1)) - off_axis - np.arcsin((nearness * passing).clip(-1, 1))
+    return 2 * np.arcsin(passing.clip(0, 1)) - off_axis - np.arcsin((inverse_depth * passing).clip(-1, 1))

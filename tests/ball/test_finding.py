@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from panoless.footage.ball.detection import find_ball
 from panoless.footage.ball.outline import Ellipse, measure_outline
-from panoless.footage.ball.sightings import find_sightings
+from panoless.footage.ball.search import find_detections
 from panoless.footage.ball.views import ball_camera, headings, reflections
 from panoless.footage.sources import find_footage
 from panoless.formats.errors import PanoLessError
@@ -77,7 +77,7 @@ def test_a_loose_box_picks_the_smaller_of_two_balls():
 def test_what_is_no_chrome_ball_is_refused_with_the_cause(tmp_path, changes, cause):
     replace(SMALL, distance=5, **changes).write(tmp_path / "in")
     with pytest.raises(PanoLessError, match=rf"No chrome ball was found in .*IMG_0000\.jpg: .*{cause}"):
-        find_sightings(find_footage(tmp_path / "in/IMG_0000.jpg"), None)
+        find_detections(find_footage(tmp_path / "in/IMG_0000.jpg"), None)
 
 
 @pytest.mark.parametrize("size, count", [((1, 1), 1), ((3, 700), 1), ((200, 150), 7)])
@@ -85,13 +85,13 @@ def test_blank_pictures_are_refused(tmp_path, size, count):
     for index in range(count):
         Image.new("RGB", size).save(tmp_path / f"{index}.png")
     with pytest.raises(PanoLessError, match="No chrome ball was found"):
-        find_sightings(find_footage(tmp_path), None)
+        find_detections(find_footage(tmp_path), None)
 
 
 @pytest.mark.parametrize("span", [12, 60])
 def test_a_walk_around_a_ball_is_not_taken_for_a_tripod(tmp_path, span):
     replace(SMALL, size=(240, 180), focal=260, positions=np.linspace(0, span, 12)).write(tmp_path / "in", fine=1)
-    assert find_sightings(find_footage(tmp_path / "in"), None) is None
+    assert find_detections(find_footage(tmp_path / "in"), None) is None
 
 
 def test_shuffled_brackets_are_sorted_into_their_positions(tmp_path):
@@ -99,8 +99,8 @@ def test_shuffled_brackets_are_sorted_into_their_positions(tmp_path):
     stems = list(shoot.write(tmp_path / "in"))
     for stem, number in zip(stems, np.random.default_rng(2).permutation(10), strict=True):
         (tmp_path / f"in/{stem}.jpg").rename(tmp_path / f"in/{number}_{stem}.jpg")
-    sightings = find_sightings(find_footage(tmp_path / "in"), None)
-    groups = sorted(sorted(still.name[2:-4] for still in found.position.stills) for found in sightings)
+    detections = find_detections(find_footage(tmp_path / "in"), None)
+    groups = sorted(sorted(still.name[2:-4] for still in found.position.stills) for found in detections)
     assert groups == [stems[:5], stems[5:]]
 
 

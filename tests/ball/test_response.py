@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from panoless.footage.ball.brackets import cut_bracket
 from panoless.footage.ball.response import solve_response
+from panoless.footage.ball.search import find_detections
 from panoless.footage.ball.sharpening import measure_sharpening
-from panoless.footage.ball.sightings import find_sightings
 from panoless.footage.sources import find_footage
 from panoless.formats.decoding import listed_focal
 from PIL import ExifTags, Image
@@ -18,7 +18,7 @@ PHONE = Shoot(hdri="interior.exr", size=(480, 360), focal=520, distance=4, stops
 
 def solved(shoot, folder):
     shoot.write(folder / "in")
-    (found,) = find_sightings(find_footage(folder / "in"), None)
+    (found,) = find_detections(find_footage(folder / "in"), None)
     brackets = [cut_bracket(found.position, found.still, found.outline)]
     return brackets, solve_response(brackets)
 

@@ -92,31 +92,39 @@ def set_the_stage() -> Steps:
     bpy.context.scene.view_settings.view_transform = "Standard"
     bpy.context.scene.eevee.taa_samples = 8
     settings = bpy.context.scene.panoless
-    settings.reflector, settings.output = vase, str(Path(OUTPUT, "runs"))
+    settings.reflector = vase
+    settings.output = str(Path(OUTPUT, "runs"))
     _, area, sidebar = view()
     space = area.spaces.active
-    space.show_region_ui, space.show_region_toolbar, space.region_3d.view_distance = True, False, 7.5
+    space.show_region_ui = True
+    space.show_region_toolbar = False
+    space.region_3d.view_distance = 7.5
     space.overlay.show_floor = space.overlay.show_axis_x = space.overlay.show_axis_y = False
     space.overlay.show_cursor = space.overlay.show_text = False
     space.region_3d.view_location = (0.9, -0.6, 0.3)
     space.region_3d.view_rotation = Euler((1.45, 0, 0.6)).to_quaternion()
-    space.shading.type, space.shading.use_scene_world = "MATERIAL", True
+    space.shading.type = "MATERIAL"
+    space.shading.use_scene_world = True
     yield from until(lambda: sidebar.width > 1)
     yield from click(sidebar.x + sidebar.width - 10, sidebar.y + sidebar.height - 190)  # the fourth tab
 
 
 def drag_a_box() -> Steps:
     """Over a stand-in for a photo, from its middle toward the top right."""
-    settings, photo = bpy.context.scene.panoless, bpy.data.images.new("Photo", 600, 400)
-    photo.generated_type, photo.file_format = "COLOR_GRID", "PNG"
+    settings = bpy.context.scene.panoless
+    photo = bpy.data.images.new("Photo", 600, 400)
+    photo.generated_type = "COLOR_GRID"
+    photo.file_format = "PNG"
     photo.filepath_raw = str(Path(OUTPUT, "photos", "0001.png"))
     photo.save()
-    settings.source, settings.capture = "CAPTURE", str(Path(OUTPUT, "photos"))
+    settings.source = "CAPTURE"
+    settings.capture = str(Path(OUTPUT, "photos"))
     yield from press("draw_box")
     yield from until(lambda: not running.busy())
     assert view()[1].type == "IMAGE_EDITOR", running.job.error
     yield from screenshot("first-frame")
-    window, region = view()[0], next(region for region in view()[1].regions if region.type == "WINDOW")
+    window = view()[0]
+    region = next(region for region in view()[1].regions if region.type == "WINDOW")
     for kind, value, corner in (
         ("MOUSEMOVE", "NOTHING", (0.5, 0.5)),
         ("LEFTMOUSE", "PRESS", (0.5, 0.5)),
@@ -146,7 +154,9 @@ def story() -> Steps:
     yield from click(*header)
     yield from screenshot("arc")
     yield from click(*header)
-    settings.size, settings.samples, settings.train_views = 300, 4, 40
+    settings.size = 300
+    settings.samples = 4
+    settings.train_views = 40
 
     yield from press("reconstruct_environment")
     yield from until(lambda: running.job.seconds_left or not running.busy())
@@ -158,13 +168,15 @@ def story() -> Steps:
     yield from screenshot("cancelled")
 
     yield from drag_a_box()
-    settings.source, settings.capture = "CAPTURE", str(Path(OUTPUT, "nowhere"))
+    settings.source = "CAPTURE"
+    settings.capture = str(Path(OUTPUT, "nowhere"))
     yield from press("reconstruct_environment")
     yield from until(lambda: not running.busy())
     assert "nowhere" in running.job.error
     yield from screenshot("failed")
 
-    settings.source, old_world = "OBJECT", bpy.context.scene.world.name
+    settings.source = "OBJECT"
+    old_world = bpy.context.scene.world.name
     with bpy.context.temp_override(window=view()[0]):
         bpy.ops.ed.undo_push(message="Settings")
     yield from press("reconstruct_environment")
@@ -186,12 +198,15 @@ def story() -> Steps:
     yield from screenshot("done")
 
     area = view()[1]
-    area.type, area.ui_type = "NODE_EDITOR", "ShaderNodeTree"
-    area.spaces.active.shader_type, area.spaces.active.show_region_ui = "WORLD", False
+    area.type = "NODE_EDITOR"
+    area.ui_type = "ShaderNodeTree"
+    area.spaces.active.shader_type = "WORLD"
+    area.spaces.active.show_region_ui = False
     yield from frame_nodes("world-nodes")
     area.spaces.active.path.append(bpy.context.scene.world.node_tree.nodes["Visibility Mask"].node_tree)
     yield from frame_nodes("mask-nodes")
-    area.type, bpy.context.preferences.active_section = "PREFERENCES", "ADDONS"
+    area.type = "PREFERENCES"
+    bpy.context.preferences.active_section = "ADDONS"
     bpy.context.window_manager.addon_search = "PanoLess"
     yield from until(lambda: addon_utils.addons_fake_modules)
     bpy.ops.preferences.addon_expand(module="panoless")

@@ -19,7 +19,8 @@ HERE = Path(__file__).parent
 WIDTH, HEIGHT = 1500, 950
 
 if __name__ == "__main__":
-    output, profile = Path(sys.argv[1]).absolute(), extension.ROOT / "build" / "profile-window"
+    output = Path(sys.argv[1]).absolute()
+    profile = extension.ROOT / "build" / "profile-window"
     for folder in (output / "runs", profile):
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)

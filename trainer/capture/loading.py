@@ -29,7 +29,8 @@ MOST_BORDER = 0.9  # share of a frame's edge; masks that cover more are inverted
 BACKDROP_SIDE = 256  # texels
 BACKDROP_MARGIN = 3  # texels from the mask, which may be a few pixels too small
 FAINT = 0.03  # coverage that JPEG's ringing in a mask stays below, once averaged over a texel
-FLAT_SHARE, FLAT_FLOOR = 0.03, 0.001  # a background that varies by less, in linear light, is one colour
+FLAT_SHARE = 0.03  # of its light; a background that varies by less is one colour
+FLAT_FLOOR = 0.001  # linear light that is added to that, for a black one
 
 
 @dataclass(frozen=True)
@@ -91,14 +92,18 @@ def _load_frame(
     entry: ListedFrame, file: Path, colour_space: str | None, pixels: float
 ) -> tuple[Frame, float | None] | None:
     photo = read_photo(file, colour_space)
-    height, width = photo.colour.shape[:2]
-    camera, separate = entry.camera((width, height)), _separate_mask(entry, file, photo)
+    camera = entry.camera((photo.colour.shape[1], len(photo.colour)))
     check_calibration(entry, camera)
-    colour, mask, backdrop = repaired(photo.colour), _own_mask(file, photo) if separate is None else separate, None
-    if separate is not None:
+    colour = repaired(photo.colour)
+    if (mask := _separate_mask(entry, file, photo)) is not None:
         backdrop = _backdrop(entry, camera, colour, mask if photo.alpha is None else np.maximum(mask, 1 - photo.alpha))
+    elif photo.alpha is not None and photo.alpha.min() <= 0.5:
+        mask = photo.alpha
+        backdrop = None
+    else:
+        raise PanoLessError(f"{file} has no mask: give it a transparent background, or add masks/{file.stem}.png.")
     if entry.distortion.any():
-        colour = colour if photo.alpha is None else colour * (photo.alpha > 0)[..., None]  # junk must not bleed in
+        colour = colour if photo.alpha is None else colour * (photo.alpha > 0)[..., None]  # or hidden colours bleed in
         maps = distortion_map(camera, entry.distortion)
         colour, mask = (_remapped(image, maps) for image in (colour, mask))
     frame = cut_out(entry.file_path, camera, colour, (255 * mask + 0.5).astype(np.uint8), pixels)
@@ -113,22 +118,25 @@ def cut_out(name: str, camera: Camera, colour: np.ndarray, mask: np.ndarray, pix
     covered = (mask > 127).view(np.uint8)
     if (count := np.count_nonzero(covered)) < MIN_OBJECT_PIXELS:
         return None
-    stride, (left, top, across, down) = max(math.ceil(math.sqrt(count / pixels)), 1), cv2.boundingRect(covered)
+    stride = max(math.ceil(math.sqrt(count / pixels)), 1)
+    left, top, across, down = cv2.boundingRect(covered)
     rows, columns = (
         slice(max(start - BORDER * stride, 0), start + extent + BORDER * stride)
         for start, extent in ((top, down), (left, across))
     )
-    colour, mask, window = colour[rows, columns], mask[rows, columns], (columns.start, rows.start)
+    colour, mask = (image[rows, columns] for image in (colour, mask))
+    window = columns.start, rows.start
     part = respaced(camera.cropped(*window, mask.shape[1], len(mask)), stride)
     box = np.clip(stride / 2 + 0.5 - np.abs(np.arange(-(stride // 2), stride // 2 + 1)), 0, 1) / stride
     colour, mask = (image[::stride, ::stride].copy() for image in (colour, cv2.sepFilter2D(mask, -1, box, box)))
     insets = cv2.distanceTransform((mask >= WHOLLY_COVERED).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_3)
-    size = camera.width, camera.height
-    return Frame(name, part, (*window, *size), colour, mask, cv2.convertScaleAbs(insets), stride=stride)
+    return Frame(
+        name, part, (*window, camera.width, camera.height), colour, mask, cv2.convertScaleAbs(insets), stride=stride
+    )
 
 
 def repaired(colour: np.ndarray) -> np.ndarray:
-    """A pixel that is not a number says nothing, but it is no hole in the object."""
+    """Without negative light, and with the median of its neighbours for each pixel that is not finite."""
     if colour.dtype.kind != "f" or (colour.min() >= 0 and colour.max() < np.inf):
         return colour
     broken = ~np.isfinite(colour).all(-1, keepdims=True)
@@ -145,12 +153,6 @@ def _separate_mask(entry: ListedFrame, file: Path, photo: Photo) -> np.ndarray |
     return read_mask(found, photo.colour.shape[1], len(photo.colour), photo.orientation) if found else None
 
 
-def _own_mask(file: Path, photo: Photo) -> np.ndarray:
-    if photo.alpha is None or photo.alpha.min() > 0.5:
-        raise PanoLessError(f"{file} has no mask: give it a transparent background, or add masks/{file.stem}.png.")
-    return photo.alpha
-
-
 def _remapped(image: np.ndarray, maps: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
     return cv2.remap(np.ascontiguousarray(image), *maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
@@ -163,7 +165,8 @@ def _backdrop(entry: ListedFrame, camera: Camera, colour: np.ndarray, hidden: np
     clear = cv2.erode((hidden < FAINT).view(np.uint8), np.ones((3, 3), np.uint8), iterations=BACKDROP_MARGIN)
     if entry.distortion.any():
         maps = distortion_map(camera.resized(*size), entry.distortion)
-        small, clear = _remapped(small, maps), cv2.remap(255 * clear, *maps, cv2.INTER_LINEAR) // 255  # zero outside
+        small = _remapped(small, maps)
+        clear = cv2.remap(255 * clear, *maps, cv2.INTER_LINEAR) // 255  # zero outside
     return as_backdrop(small, clear > 0)
 
 

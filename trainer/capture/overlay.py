@@ -17,7 +17,8 @@ TILE = 256  # pixels across a frame on the sheet
 ROWS, COLUMNS = 2, 4
 SURROUNDINGS = 1.6  # a tile's side over the mask's; enough to show a part that the mask lacks
 COLOUR = (255, 0, 255)  # which few scenes have
-NEAR, BEYOND = 2, (4, 9)  # pixels of a tile from the outline, within which its edge lies, and the backdrop is sampled
+NEAR = 2  # pixels of a tile from the outline, within which its edge lies
+BEYOND = (4, 9)  # pixels outside the outline, where the backdrop is sampled
 PATCH = 4.0  # pixels over which the two are compared
 EDGE = 1.5  # times the backdrop's contrast
 NOISE = 1.0  # 8-bit codes per pixel; a gentler slope is no edge
@@ -93,7 +94,8 @@ def _tile(frame: Frame) -> Tile:
     scale = TILE / (SURROUNDINGS * max(width, height, 1))
     shift = TILE / 2 - scale * np.array([left + width / 2, top + height / 2])
     lens = np.array([[scale, 0, shift[0]], [0, scale, shift[1]], [0, 0, 1]]) @ frame.camera.intrinsics
-    light, mask = np.zeros((TILE, TILE, 3), np.float32), np.zeros((TILE, TILE), np.uint8)
+    light = np.zeros((TILE, TILE, 3), np.float32)
+    mask = np.zeros((TILE, TILE), np.uint8)
 
     def paste(image: np.ndarray, intrinsics: np.ndarray, onto: np.ndarray, border: int) -> None:
         warp = (lens @ np.linalg.inv(intrinsics))[:2]

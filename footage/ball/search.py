@@ -22,13 +22,13 @@ LOCKED_OFF = 0.003  # of the picture's longer side; a camera on a tripod shifts 
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Detection:
     position: Position
     still: Still
     outline: Ellipse  # in that still
 
 
-def find_sightings(footage: Footage, colour_space: str | None) -> list[Sighting] | None:
+def find_detections(footage: Footage, colour_space: str | None) -> list[Detection] | None:
     """One for each position; None if the camera moves. Raises if it stands still before something that is no ball."""
     positions = find_positions(read_stills(footage, colour_space), MIN_VIEWS - 1 if footage.photos else 1)
     if positions is None:
@@ -36,25 +36,25 @@ def find_sightings(footage: Footage, colour_space: str | None) -> list[Sighting]
     may_be_a_walk = sum(len(position.stills) for position in positions) >= MIN_VIEWS
     if may_be_a_walk and not all(position.stays_put for position in positions):
         return None
-    sightings: list[Sighting] = []
+    detections: list[Detection] = []
     for position in positions:
-        found = _sighting(position, footage, is_first=not sightings)
-        if isinstance(found, Sighting):
-            sightings.append(found)
+        found = _detection(position, footage, is_first=not detections)
+        if isinstance(found, Detection):
+            detections.append(found)
         elif may_be_a_walk and any(position.drift > LOCKED_OFF for position in positions):
             return None
         else:
             raise _refusal(footage, position, found)
-    return sightings
+    return detections
 
 
-def _sighting(position: Position, footage: Footage, is_first: bool) -> Sighting | str:
+def _detection(position: Position, footage: Footage, is_first: bool) -> Detection | str:
     """In the best exposed still that shows the ball; or why there is none."""
     reasons = []
     for still in sorted(position.stills, key=_well_exposed, reverse=True)[:TRIED_STILLS]:
         found = find_ball(still.picture(), _box(position, still, footage, is_first), is_first and bool(footage.box))
         if isinstance(found, Ellipse):
-            return Sighting(position, still, found)
+            return Detection(position, still, found)
         reasons.append(found)
     return reasons[0]
 
