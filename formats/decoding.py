@@ -42,6 +42,10 @@ class ListedFocal:
     equivalent: float = 0.0  # in diagonals of the picture, from the 35 mm equivalent
     from_pitch: float = 0.0  # the same, from the sensor's pixel pitch; wrong if the picture has been resized
 
+    @property
+    def diagonals(self) -> float:
+        return self.equivalent or self.from_pitch
+
 
 def decode(path: Path) -> tuple[np.ndarray, np.ndarray | None, Header]:
     """RGB and alpha in the file's own type."""

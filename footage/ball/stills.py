@@ -69,8 +69,7 @@ def read_stills(footage: Footage, colour_space: str | None) -> Iterator[Still]:
 
     def still(index: int) -> Still:
         path = footage.photos[index]
-        focal = listed_focal(path)
-        return _still(stems[index] + path.suffix, index, partial(read, path), focal.equivalent or focal.from_pitch)
+        return _still(stems[index] + path.suffix, index, partial(read, path), listed_focal(path).diagonals)
 
     spread_out = sorted(range(len(stems)), key=lambda index: f"{index:016b}"[::-1])
     yield from lazily(still, spread_out[:MOST_PHOTOS])

@@ -66,4 +66,4 @@ def test_the_focal_length_of_a_full_frame_photo(tmp_path, tags, pixels):
     exif = Image.Exif()
     exif[ExifTags.IFD.Exif] = {ExifTags.Base[name]: value for name, value in tags.items()}
     Image.new("RGB", (360, 240)).save(tmp_path / "a.jpg", exif=exif)
-    assert listed_focal(tmp_path / "a.jpg") == (pixels and pytest.approx(pixels / np.hypot(360, 240), rel=1e-3))
+    assert listed_focal(tmp_path / "a.jpg").diagonals == pytest.approx((pixels or 0) / np.hypot(360, 240), rel=1e-3)

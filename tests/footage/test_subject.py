@@ -16,7 +16,6 @@ from panoless.footage.tightening import tighten
 from panoless.footage.views import View
 from panoless.formats.camera import Camera
 from panoless.formats.errors import PanoLessError
-from panoless.formats.transforms import read_transforms
 from PIL import Image
 from scipy.spatial.transform import Rotation
 from test_walk import prepared, write_photos
@@ -100,7 +99,7 @@ def test_a_small_subject_away_from_the_middle_is_preferred_to_a_mat_there(tmp_pa
 
 def test_a_distant_backdrop_does_not_hide_the_tables_parallax(tmp_path):
     write_photos(tmp_path / "in", *filmed()[:2])
-    found = np.array([frame.to_world for frame in read_transforms(prepared(tmp_path / "in", tmp_path / "out"))])
+    found = np.array([frame.to_world for frame in prepared(tmp_path / "in", tmp_path / "out")])
     true = np.array(SCENE.poses())
     assert len(found) == SCENE.views
     ours, theirs = (poses[:, :3, 3] - poses[:, :3, 3].mean(0) for poses in (found, true))
