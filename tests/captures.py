@@ -10,7 +10,7 @@ from analytic import Scene
 from hypothesis import HealthCheck, settings
 from panoless.formats.poses import read_poses
 from panoless.trainer.capture import loading
-from PIL import Image
+from PIL import ExifTags, Image
 
 SIZE, FOCAL = 64, 32 / np.tan(0.3)
 reusing_folder = settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
@@ -36,6 +36,38 @@ def changed(clean, folder, *changes):
             change(listed, frame, path, np.array(Image.open(path)))
     (folder / "transforms.json").write_text(json.dumps(listed, ensure_ascii=False), encoding="utf-8-sig")
     return folder
+
+
+def junk_under_the_mask(listed, frame, path, pixels):
+    pixels[pixels[..., 3] == 0, :3] = 255, 0, 255
+    Image.fromarray(pixels).save(path)
+
+
+def mask_beside(name, convert):
+    def change(listed, frame, path, pixels):
+        convert(Image.fromarray(pixels[..., 3])).save(path.parent.parent / "masks" / name.format(path.stem))
+        Image.fromarray(pixels[..., :3]).save(path)
+
+    return change
+
+
+def stored_sideways(listed, frame, path, pixels):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    Image.fromarray(np.rot90(pixels)).save(path, exif=exif)
+
+
+def cropped(listed, frame, path, pixels):
+    """Portrait, off centre, through the object, and another size for each frame."""
+    left, right = 2 + int(path.stem[-1]), 44
+    Image.fromarray(pixels[:, left:right]).save(path)
+    frame |= {"w": right - left, "h": 64, "fl_x": FOCAL, "cx": 32 - left, "cy": 32}
+
+
+def set_pose(function):
+    return lambda listed, frame, *_: frame.update(
+        transform_matrix=function(np.array(frame["transform_matrix"])).tolist()
+    )
 
 
 def decoded(codes):
