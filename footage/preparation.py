@@ -35,7 +35,9 @@ def make_capture(footage: Footage, colour_space: str | None, work: Work, device:
         else:
             shots = _solved_shots(views, rough, work)
         tighten = partial(masks.tighten, shots, rough)
-        exact = rough if given else work.step("outlines", "masks", pose_file(shots), tighten)
+        # The first revision did not mark lenses as calibrated, and its painted masks are kept under that digest.
+        hashed = [replace(shot, is_calibrated=False) for shot in shots] if work.revision == "1" else shots
+        exact = rough if given else work.step("outlines", "masks", pose_file(hashed), tighten)
         shots = [shot for shot in shots if (exact / shot.view.mask_name).is_file()]
         if len(shots) < MIN_VIEWS:
             raise MaskError(f"Only {len(shots)} frames show the object's outline; at least {MIN_VIEWS} are needed.")

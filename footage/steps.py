@@ -38,7 +38,7 @@ class Work:
     def __init__(self, folder: Path, listener: Listener) -> None:
         self.folder = folder
         self._listener = listener
-        self._digest = _revision(folder)
+        self.revision = self._digest = _revision(folder)
 
     def step(self, stage: str, name: str, inputs: object, fill: Callable[[Job], None]) -> Path:
         """The folder `name`, filled anew if `inputs` or those of any earlier step have changed."""
