@@ -164,7 +164,7 @@ class Job:
             self._advance(event.fraction or 0.0)
         elif event.kind == "preview":
             self.preview = Path(event.text)
-            self.previews = self.previews + 1
+            self.previews += 1
         elif event.kind == "warning":
             self.warnings.append(event.text)
         elif event.kind == "error":

@@ -76,7 +76,7 @@ def _chrome() -> bpy.types.Material:
 
 def _grey() -> bpy.types.Material:
     material = bpy.data.materials.new("18% Grey")
-    material.diffuse_color = *GREY, 1
+    material.diffuse_color = (*GREY, 1)
     material.roughness = 1
     tree = empty_tree(material)
     matte = add_node(tree, "ShaderNodeBsdfDiffuse", {"Color": (*GREY, 1)}, location=(-200, 0))
