@@ -9,11 +9,11 @@ from scipy import ndimage
 from ..formats.sphere import unit
 from ..parallel import each
 from ..trainer.align.schedule import fit_outlines
-from ..trainer.align.smoothness import BEND
 from ..trainer.capture.frame import Frame
 from ..trainer.capture.loading import cut_out
 from ..trainer.capture.overlay import MaskError
 from ..trainer.capture.placement import Placement, locate
+from ..trainer.model.smoothness import BEND
 from ..trainer.model.surface import Surface
 from ..trainer.start.hull import Cone, carve
 from .outlines import Outline, extent, fill, trace
