@@ -88,8 +88,8 @@ def _images(width, height, offsets, ids, means2d, rows, colours, opacities, norm
     image = oracle.blend(
         means2d[0], rows[0], opacities[0], torch.cat([normals, colours], 2)[0], width, height, touching
     )
-    normal, colour, alpha, median, distortion = image.permute(1, 2, 0)[None].split([3, colours.shape[-1], 1, 1, 1], 3)
-    return colour, alpha, normal, distortion, median
+    normal, colour, alpha, median = image.permute(1, 2, 0)[None].split([3, colours.shape[-1], 1, 1], 3)
+    return colour, alpha, normal, torch.zeros_like(alpha), median  # PanoLess does not read the distortion
 
 
 class Kernels:

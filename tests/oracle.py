@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from panoless.formats.camera import Camera
 from panoless.trainer.raster import Buffers
 
-IMAGES = ("features", "normal", "depth", "alpha", "median_depth", "distortion")
+IMAGES = ("features", "normal", "depth", "alpha", "median_depth")
 
 
 def rasterise(positions, rotations, scales, opacities, features, camera):
@@ -32,11 +32,11 @@ def rasterise(positions, rotations, scales, opacities, features, camera):
 
     blended = torch.cat([features, normals, depths[:, None]], 1)
     image = blend(centres, rows, opacities, blended, camera.width, camera.height, touching)
-    return Buffers(image[:-7], image[-7:-4], *image[-4:], in_view)
+    return Buffers(image[:-6], image[-6:-3], *image[-3:], in_view)
 
 
 def blend(centres, rows, opacities, blended, width, height, touching):
-    """Planes of the `blended` values, whose last is the depth, and of alpha, the median depth and the distortion.
+    """Planes of the `blended` values, whose last is the depth, and of alpha and the median depth.
 
     `touching(left, top)` gives a tile's surfels, front to back."""
 
@@ -44,7 +44,7 @@ def blend(centres, rows, opacities, blended, width, height, touching):
         corner = rows.new_tensor([left, top])
         near = touching(left, top)
         if not len(near):
-            return rows.new_zeros(blended.shape[1] + 3, 16, 16)
+            return rows.new_zeros(blended.shape[1] + 2, 16, 16)
         pixels = torch.cartesian_prod(*[torch.arange(16).to(rows) + 0.5] * 2).flip(1)[:, None] + corner
         planes = pixels[..., None] * rows[near, 2:] - rows[near, :2]
         hit = torch.linalg.cross(planes[:, :, 0], planes[:, :, 1])
@@ -56,10 +56,7 @@ def blend(centres, rows, opacities, blended, width, height, touching):
         weight, depth = alpha * before * (behind > 1e-4), blended[near, -1]
         rank = ((before > 0.5) & (weight > 0)) * torch.arange(1, len(near) + 1).to(rows.device)
         median = F.pad(depth, (1, 0))[rank.amax(1)]
-        distortion = 2 * (weight * (depth * weight.cumsum(1) - (weight * depth).cumsum(1))).sum(1)
-        return torch.cat([(weight @ blended[near]).T, torch.stack([weight.sum(1), median, distortion])]).view(
-            -1, 16, 16
-        )
+        return torch.cat([(weight @ blended[near]).T, torch.stack([weight.sum(1), median])]).view(-1, 16, 16)
 
     tiles = [[tile(left, top) for left in range(0, width, 16)] for top in range(0, height, 16)]
     return torch.cat([torch.cat(row, 2) for row in tiles], 1)[:, :height, :width]

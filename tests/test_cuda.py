@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import threading
 from dataclasses import replace
 from pathlib import Path
 
@@ -74,14 +73,6 @@ def test_a_whole_job_gives_what_the_cpu_does(gpu, small, tmp_path, monkeypatch, 
     assert surfels.correction.any() or settings.preset == "paper"  # the backward pass was reached
     for found, expected in zip(outcomes["cuda"], outcomes["cpu"], strict=True):
         assert np.abs(found - expected).mean() <= 0.02 * np.abs(expected).mean()
-
-
-def test_the_first_inverse_is_taken_before_any_thread_can(gpu, monkeypatch):
-    callers, inverse = [], torch.linalg.inv
-    monkeypatch.setattr(
-        torch.linalg, "inv", lambda x: (callers.append((threading.get_ident(), x.is_cuda)), inverse(x))[1]
-    )
-    assert choose_device("auto", print) == "cuda" and set(callers) == {(threading.get_ident(), True)}
 
 
 def test_kernels_that_cannot_run_are_found_before_the_work(gpu, monkeypatch):

@@ -3,7 +3,6 @@
 Both keep to the contract of gsplat's `rasterization_2dgs`; `layout` holds its constants.
 """
 
-import torch
 from torch import Tensor
 
 from ...formats.camera import Camera
@@ -21,8 +20,4 @@ def rasterise(
 ) -> Buffers:
     """Composite surfels front to back, on the device that holds them. Differentiable in all five tensors."""
     backend = cuda if positions.is_cuda else cpu
-    surfels = positions, rotations, scales, opacities, features
-    # gsplat adds a leaf of its own, so its outputs would require grad even if no input does.
-    # Grad mode is per thread, which is why it is set here and not around a stage.
-    with torch.set_grad_enabled(torch.is_grad_enabled() and any(tensor.requires_grad for tensor in surfels)):
-        return backend.rasterise(*surfels, camera)
+    return backend.rasterise(positions, rotations, scales, opacities, features, camera)

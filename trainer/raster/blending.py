@@ -4,22 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from ..compute import lanes
 from ..compute.jit import inlined, kernel
-from ..compute.lanes import (
-    WIDTH,
-    Lanes,
-    add_to,
-    any_lane,
-    exp,
-    fill,
-    load,
-    load_halves,
-    minimum,
-    store,
-    store_halves,
-    total,
-    where,
-)
+from ..compute.lanes import WIDTH, Lanes, add_to, fill, load, store, where
 from .layout import (
     ALPHA,
     AT_CENTRE,
@@ -28,7 +15,6 @@ from .layout import (
     BLOCK_WIDTH,
     CENTRE,
     CHANNELS,
-    DISTORTION,
     LOW_PASS,
     MAX_ALPHA,
     MEDIAN,
@@ -51,7 +37,8 @@ FAR = 100.0  # a squared distance at which any fragment is skipped; keeps `exp` 
 @kernel
 def bin_into_tiles(order: np.ndarray, bounds: np.ndarray, across: int, down: int) -> tuple[np.ndarray, ...]:
     """Each tile's first entry; the entries, (surfel, slot) in `order`; and each surfel's first gradient slot."""
-    first_entry, first_slot = np.zeros(across * down + 2, np.int32), np.zeros(len(bounds) + 1, np.int32)
+    first_entry = np.zeros(across * down + 2, np.int32)
+    first_slot = np.zeros(len(bounds) + 1, np.int32)
     for surfel in range(len(bounds)):
         first_slot[surfel + 1] = first_slot[surfel]
         for row in range(bounds[surfel, 2] // TILE_HEIGHT, (bounds[surfel, 3] - 1) // TILE_HEIGHT + 1):
@@ -87,7 +74,7 @@ def _block_offset(image: np.ndarray, plane: int, left: int, top: int, block: int
 @inlined
 def _read_block(image: np.ndarray, plane: int, left: int, top: int, block: int) -> Lanes:
     offset = _block_offset(image, plane, left, top, block)
-    return load_halves(image, offset, offset + image.shape[2])
+    return lanes.load_halves(image, offset, offset + image.shape[2])
 
 
 @inlined
@@ -109,8 +96,9 @@ def _fragment(disc: np.ndarray, x: int, y: int, transmittance: Lanes) -> Any:
     inverse = 1.0 / (dx * disc[PER_X + 2] + (dy * disc[PER_Y + 2] + disc[AT_CENTRE + 2]))
     u = (dx * disc[PER_X] + (dy * disc[PER_Y] + disc[AT_CENTRE])) * inverse
     v = (dx * disc[PER_X + 1] + (dy * disc[PER_Y + 1] + disc[AT_CENTRE + 1])) * inverse
-    on_disc, on_screen = u * u + v * v, minimum((dx * dx + dy * dy) * LOW_PASS, fill(FAR))
-    alpha = minimum(exp(minimum(on_disc, on_screen) * -0.5) * disc[OPACITY], fill(MAX_ALPHA))
+    on_disc = u * u + v * v
+    on_screen = lanes.minimum((dx * dx + dy * dy) * LOW_PASS, fill(FAR))
+    alpha = lanes.minimum(lanes.exp(lanes.minimum(on_disc, on_screen) * -0.5) * disc[OPACITY], fill(MAX_ALPHA))
     alpha = where(alpha >= MIN_ALPHA, alpha, 0.0)
     behind = transmittance - transmittance * alpha
     goes_on = behind > MIN_TRANSMITTANCE
@@ -127,11 +115,13 @@ def blend(
     entries: np.ndarray,
     image: np.ndarray,  # out, (BLENDED + channels, height, width) in whole tiles
 ) -> None:
-    planes, channels = len(image), len(image) - BLENDED
-    sums, transmittances = np.zeros(BLOCKS * planes * WIDTH, np.float32), np.zeros(BLOCKS * WIDTH, np.float32)
+    planes = len(image)
+    sums = np.zeros(BLOCKS * planes * WIDTH, np.float32)
+    transmittances = np.zeros(BLOCKS * WIDTH, np.float32)
     for tile in range(start, stop):
         left, top = _tile_corner(image, tile)
-        sums[:], transmittances[:] = 0.0, 1.0
+        sums[:] = 0.0
+        transmittances[:] = 1.0
         for entry in range(first_entry[tile], first_entry[tile + 1]):
             surfel = entries[entry, 0]
             disc = projected[surfel]
@@ -140,44 +130,42 @@ def blend(
                 for column in range(first_column, last_column):
                     block = row * BLOCKS_ACROSS + column
                     transmittance = load(transmittances, block * WIDTH)
-                    if not any_lane(transmittance > 0.0):
+                    if not lanes.any_lane(transmittance > 0.0):
                         continue
                     x, y = left + column * BLOCK_WIDTH, top + row * BLOCK_HEIGHT
                     alpha, behind, _ = _fragment(disc, x, y, transmittance)
                     store(transmittances, block * WIDTH, behind)
-                    weight, at, depth = alpha * transmittance, block * planes * WIDTH, fill(disc[-1])
-                    covered, depth_so_far = load(sums, at + ALPHA * WIDTH), load(sums, at + (planes - 1) * WIDTH)
-                    store(sums, at + ALPHA * WIDTH, covered + weight)
-                    add_to(sums, at + DISTORTION * WIDTH, (weight + weight) * (depth * covered - depth_so_far))
+                    weight = alpha * transmittance
+                    at = block * planes * WIDTH
+                    add_to(sums, at + ALPHA * WIDTH, weight)
                     is_median = (transmittance > 0.5) & (alpha > 0.0)
-                    for plane, value in ((MEDIAN, depth), (MEDIAN_OWNER, fill(surfel))):
+                    for plane, value in ((MEDIAN, fill(disc[-1])), (MEDIAN_OWNER, fill(surfel))):
                         store(sums, at + plane * WIDTH, where(is_median, value, load(sums, at + plane * WIDTH)))
-                    for channel in range(channels):
+                    for channel in range(planes - BLENDED):
                         add_to(sums, at + (BLENDED + channel) * WIDTH, weight * disc[CHANNELS + channel])
         for plane in range(planes):
             for block in range(BLOCKS):
                 offset = _block_offset(image, plane, left, top, block)
-                store_halves(image, offset, offset + image.shape[2], load(sums, (block * planes + plane) * WIDTH))
+                values = load(sums, (block * planes + plane) * WIDTH)
+                lanes.store_halves(image, offset, offset + image.shape[2], values)
 
 
 # What the backward pass keeps for each pixel, ahead of the image's gradient.
-_TRANSMITTANCE, _REMAINING, _COVER_BALANCE, _DEPTH_BALANCE, _OWNER, _GRADIENT = (i * WIDTH for i in range(6))
+_TRANSMITTANCE, _REMAINING, _OWNER, _GRADIENT = range(0, 4 * WIDTH, WIDTH)
 
 
 @inlined
 def _begin_backward(state: np.ndarray, image: np.ndarray, gradient: np.ndarray, left: int, top: int) -> None:
-    planes = len(image)
     for block in range(BLOCKS):
-        at, remaining = block * (_GRADIENT + planes * WIDTH), fill(0.0)
-        for plane in range(planes):
-            pull = _read_block(gradient, plane, left, top, block)
-            store(state, at + _GRADIENT + plane * WIDTH, pull)
-            degree = 2.0 if plane == DISTORTION else 0.0 if plane in (MEDIAN, MEDIAN_OWNER) else 1.0  # in the weights
-            remaining += pull * _read_block(image, plane, left, top, block) * degree
+        at = block * (_GRADIENT + len(image) * WIDTH)
+        remaining = fill(0.0)
+        for plane in range(len(image)):
+            per_value = _read_block(gradient, plane, left, top, block)
+            store(state, at + _GRADIENT + plane * WIDTH, per_value)
+            if plane not in (MEDIAN, MEDIAN_OWNER):  # these two are not weighted sums
+                remaining += per_value * _read_block(image, plane, left, top, block)
         store(state, at + _TRANSMITTANCE, fill(1.0))
         store(state, at + _REMAINING, remaining)
-        store(state, at + _COVER_BALANCE, _read_block(image, ALPHA, left, top, block))
-        store(state, at + _DEPTH_BALANCE, _read_block(image, planes - 1, left, top, block))
         store(state, at + _OWNER, _read_block(image, MEDIAN_OWNER, left, top, block))
 
 
@@ -193,10 +181,10 @@ def blend_backward(
     gradient: np.ndarray,  # like `image`
     slots: np.ndarray,  # out, a row like `projected`'s for each entry
 ) -> None:
-    """Replays the forward pass front to back. `remaining` is the loss's part that is owed to fragments still to
-    come, and the balances are sums over those fragments less sums over the ones passed."""
-    channels, stride = len(image) - BLENDED, _GRADIENT + len(image) * WIDTH
-    state, sums = np.zeros(BLOCKS * stride, np.float32), np.zeros(slots.shape[1] * WIDTH, np.float32)
+    """Replays the forward pass front to back. `remaining` is the gradient times the sums of the later fragments."""
+    stride = _GRADIENT + len(image) * WIDTH
+    state = np.zeros(BLOCKS * stride, np.float32)
+    sums = np.zeros(slots.shape[1] * WIDTH, np.float32)
     for tile in range(start, stop):
         if first_entry[tile] == first_entry[tile + 1]:
             continue
@@ -210,52 +198,41 @@ def blend_backward(
                 for column in range(first_column, last_column):
                     at = (row * BLOCKS_ACROSS + column) * stride
                     transmittance = load(state, at + _TRANSMITTANCE)
-                    if not any_lane(transmittance > 0.0):
+                    if not lanes.any_lane(transmittance > 0.0):
                         continue
                     x, y = left + column * BLOCK_WIDTH, top + row * BLOCK_HEIGHT
                     alpha, behind, terms = _fragment(disc, x, y, transmittance)
                     store(state, at + _TRANSMITTANCE, behind)
-                    if not any_lane(alpha > 0.0):
+                    if not lanes.any_lane(alpha > 0.0):
                         continue
                     weight = alpha * transmittance
-                    worth = _depth_backward(state, at, sums, weight, fill(disc[-1]), surfel)
-                    for channel in range(channels):
-                        pull = load(state, at + _GRADIENT + (BLENDED + channel) * WIDTH)
-                        worth += pull * disc[CHANNELS + channel]
-                        add_to(sums, (CHANNELS + channel) * WIDTH, pull * weight)
-                    remaining = load(state, at + _REMAINING) - weight * worth
+                    is_median = (load(state, at + _OWNER) == fill(surfel)) & (weight > 0.0)
+                    add_to(sums, len(sums) - WIDTH, where(is_median, load(state, at + _GRADIENT + MEDIAN * WIDTH), 0.0))
+                    per_weight = load(state, at + _GRADIENT + ALPHA * WIDTH)
+                    for channel in range(len(image) - BLENDED):
+                        per_value = load(state, at + _GRADIENT + (BLENDED + channel) * WIDTH)
+                        per_weight += per_value * disc[CHANNELS + channel]
+                        add_to(sums, (CHANNELS + channel) * WIDTH, per_value * weight)
+                    remaining = load(state, at + _REMAINING) - weight * per_weight
                     store(state, at + _REMAINING, remaining)
-                    per_log_alpha = weight * worth - remaining * (alpha / (1.0 - alpha))
+                    per_log_alpha = weight * per_weight - remaining * (alpha / (1.0 - alpha))
                     _shape_backward(sums, where(alpha < MAX_ALPHA, per_log_alpha, 0.0), terms)
             for column in range(slots.shape[1]):
-                slots[entries[entry, 1], column] = total(load(sums, column * WIDTH))
+                slots[entries[entry, 1], column] = lanes.total(load(sums, column * WIDTH))
                 store(sums, column * WIDTH, fill(0.0))
             slots[entries[entry, 1], OPACITY] /= disc[OPACITY]
-
-
-@inlined
-def _depth_backward(state: np.ndarray, at: int, sums: np.ndarray, weight: Lanes, depth: Lanes, surfel: int) -> Lanes:
-    """Add the median's and distortion's pull on the depth; return theirs and alpha's on the fragment's weight."""
-    pull = load(state, at + _GRADIENT + DISTORTION * WIDTH) * 2.0
-    cover, weighted_depth = load(state, at + _COVER_BALANCE) - weight, load(state, at + _DEPTH_BALANCE) - weight * depth
-    store(state, at + _COVER_BALANCE, cover - weight)
-    store(state, at + _DEPTH_BALANCE, weighted_depth - weight * depth)
-    is_median = (load(state, at + _OWNER) == fill(surfel)) & (weight > 0.0)
-    median_pull = where(is_median, load(state, at + _GRADIENT + MEDIAN * WIDTH), 0.0)
-    add_to(sums, len(sums) - WIDTH, median_pull - pull * weight * cover)
-    return load(state, at + _GRADIENT + ALPHA * WIDTH) + pull * (weighted_depth - depth * cover)
 
 
 @inlined
 def _shape_backward(sums: np.ndarray, per_log_alpha: Lanes, terms: Any) -> None:
     dx, dy, u, v, inverse, on_disc = terms
     add_to(sums, OPACITY * WIDTH, per_log_alpha)
-    screen_pull = where(on_disc, 0.0, per_log_alpha * LOW_PASS)
-    add_to(sums, CENTRE * WIDTH, screen_pull * dx)
-    add_to(sums, (CENTRE + 1) * WIDTH, screen_pull * dy)
-    disc_pull = per_log_alpha * inverse
+    per_centre = where(on_disc, 0.0, per_log_alpha * LOW_PASS)
+    add_to(sums, CENTRE * WIDTH, per_centre * dx)
+    add_to(sums, (CENTRE + 1) * WIDTH, per_centre * dy)
+    per_hit = per_log_alpha * inverse
     for axis, slope in enumerate((0.0 - u, 0.0 - v, u * u + v * v)):
-        pull = where(on_disc, disc_pull * slope, 0.0)
-        add_to(sums, (PER_X + axis) * WIDTH, pull * dx)
-        add_to(sums, (PER_Y + axis) * WIDTH, pull * dy)
-        add_to(sums, (AT_CENTRE + axis) * WIDTH, pull)
+        per_coordinate = where(on_disc, per_hit * slope, 0.0)
+        add_to(sums, (PER_X + axis) * WIDTH, per_coordinate * dx)
+        add_to(sums, (PER_Y + axis) * WIDTH, per_coordinate * dy)
+        add_to(sums, (AT_CENTRE + axis) * WIDTH, per_coordinate)

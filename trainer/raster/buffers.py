@@ -17,9 +17,8 @@ class Buffers:
     depth: Tensor  # (H, W); over alpha it is the expected depth
     alpha: Tensor  # (H, W)
     median_depth: Tensor  # (H, W), of the last fragment that is reached by over half the light; not weighted
-    distortion: Tensor  # (H, W), the sum over ordered pairs of fragments of both weights times their distance
     in_view: Tensor  # (N,), bool
 
     def cropped(self, rows: slice, columns: slice) -> Buffers:
-        images = self.features, self.normal, self.depth, self.alpha, self.median_depth, self.distortion
+        images = self.features, self.normal, self.depth, self.alpha, self.median_depth
         return Buffers(*(image[..., rows, columns] for image in images), in_view=self.in_view)  # type: ignore[misc]

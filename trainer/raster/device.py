@@ -55,7 +55,7 @@ def _cuda_obstacle(say: Callable[[str], None]) -> str | None:
 
 
 def _load_gsplat() -> bool:
-    """Torch builds it with the `ninja` on the PATH, where ours is only if the environment was activated."""
+    """Torch builds it with the `ninja` on the PATH, which lacks ours unless the environment was activated."""
     import ninja
 
     folders = os.environ.get("PATH", os.defpath).split(os.pathsep)
@@ -66,9 +66,7 @@ def _load_gsplat() -> bool:
 
 
 def _draw_once() -> None:
-    """Proves the kernels before any work depends on them.
-
-    It also makes the first call of `torch.linalg.inv`, which loads a library and fails if several threads race to."""
+    """Check that the kernels run, before any work depends on them."""
     surfel = [[0.0, 0, -1]], [[1.0, 0, 0, 0]], [[0.1, 0.1]], [0.5], [[1.0]]
     camera = Camera.from_angle(np.eye(4), 16, 16, 1.0)
     positions, rotations, scales, opacities, features = (torch.tensor(part, device="cuda") for part in surfel)

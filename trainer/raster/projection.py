@@ -12,6 +12,7 @@ from .layout import (
     CENTRE,
     CHANNELS,
     CULLING_TILE,
+    LEAST_VARIANCE,
     LOW_PASS,
     MIN_ALPHA,
     NEAR_PLANE,
@@ -20,6 +21,8 @@ from .layout import (
     PER_Y,
     REACH,
 )
+
+SLACK = 0.51  # pixels: half of one to reach its centre, and a little for rounding
 
 
 @inlined
@@ -59,7 +62,7 @@ def _extent(row: Vector, depth_row: Vector, radius_squared: float) -> tuple[floa
     """Middle and half-width, along one screen axis, of the image of a circle on the disc."""
     inverse = 1 / dot(_signed(depth_row, radius_squared), depth_row)
     middle = dot(_signed(row, radius_squared), depth_row) * inverse
-    return middle, math.sqrt(max(1e-4, middle * middle - dot(_signed(row, radius_squared), row) * inverse))
+    return middle, math.sqrt(max(LEAST_VARIANCE, middle * middle - dot(_signed(row, radius_squared), row) * inverse))
 
 
 @inlined
@@ -74,8 +77,8 @@ def _pixel_span(row: Vector, depth_row: Vector, cutoff: float, size: int) -> tup
     if dot(_signed(depth_row, cutoff), depth_row) < 0:  # the cutoff circle is wholly in front of the camera
         middle, half = _extent(row, depth_row, cutoff)
         blur = math.sqrt(cutoff / LOW_PASS)
-        low = max(low, np.ceil(min(middle - half, centre - blur) - 0.51))
-        high = min(high, np.floor(max(middle + half, centre + blur) + 0.51))
+        low = max(low, np.ceil(min(middle - half, centre - blur) - SLACK))
+        high = min(high, np.floor(max(middle + half, centre + blur) + SLACK))
     return centre, int(low), int(high), True
 
 
@@ -132,11 +135,11 @@ def _row_gradients(gradient: Any, surfel: int, x_row: Vector, y_row: Vector, dep
     to_x = along(cross(per_y, depth_row), cross(y_row, at_centre), 1.0)
     to_y = along(cross(depth_row, per_x), cross(at_centre, x_row), 1.0)
     to_depth = along(along(along(cross(x_row, per_y), cross(per_x, y_row), 1.0), to_x, -x), to_y, -y)
-    pull_x, pull_y = gradient[surfel, CENTRE] * inverse, gradient[surfel, CENTRE + 1] * inverse
-    pulls = pull_x, pull_y, -x * pull_x - y * pull_y
-    to_depth = along(to_depth, _signed(combined((x_row, y_row, depth_row), pulls), 1.0), 1.0)
+    by_x, by_y = gradient[surfel, CENTRE] * inverse, gradient[surfel, CENTRE + 1] * inverse
+    by_centre = combined((x_row, y_row, depth_row), (by_x, by_y, -x * by_x - y * by_y))
+    to_depth = along(to_depth, _signed(by_centre, 1.0), 1.0)
     to_depth = to_depth[0], to_depth[1], to_depth[2] + gradient[surfel, -1]
-    return along(to_x, signed_depth, pull_x), along(to_y, signed_depth, pull_y), to_depth
+    return along(to_x, signed_depth, by_x), along(to_y, signed_depth, by_y), to_depth
 
 
 @kernel
