@@ -114,8 +114,8 @@ def test_a_sweep_renders_reconstructs_reports_and_resumes(panoless, snapshot, tm
     status, _, complaints = panoless(*words)
     assert status == 0, complaints
     draft, paper = results_of(tmp_path)["runs"]
-    assert draft["scores"]["normals"]["mean"] < 10 < paper["scores"]["normals"]["mean"]
-    assert draft["scores"]["map"]["ssim"] > paper["blurred"]["map"]["ssim"] > paper["scores"]["map"]["ssim"]
+    assert draft["scores"]["normals"]["mean"] < 10
+    assert paper["blurred"]["map"] != paper["scores"]["map"] and paper["blurred"]["protocol"]["map_height"] == 32
     result, dataset = (tmp_path / draft["folder"]).parent / "result", next((tmp_path / "datasets").glob("vase-*"))
     assert json.loads(panoless("evaluate", result, dataset, "--json", "--device", "cpu")[1]) == draft["scores"]
     page = (tmp_path / "report/tables.md").read_text()

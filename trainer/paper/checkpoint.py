@@ -30,10 +30,11 @@ class Checkpoint:
 
     def __init__(self, output: Path, frames: list[Frame], settings: Settings, warn: Callable[[str], None]) -> None:
         self._fingerprint = _fingerprint(frames, Recipe.of(settings), settings.seed)
-        self._warn, output = warn, output.resolve()
+        self._warn = warn
+        output = output.resolve()
         self.path = output.with_name(f"{output.name}{MARK}{self._fingerprint[:8]}.npz")
         self._scratch = self.path.with_suffix(".partial")
-        self.earlier_seconds = 0.0  # that interrupted runs spent on the state that was loaded
+        self.earlier_seconds = 0.0  # spent by interrupted runs on the loaded state
         self._started = self._saved = time.monotonic()
         self._has_failed = False
 
@@ -60,16 +61,11 @@ class Checkpoint:
     def save(self, state: State) -> None:
         """The last checkpoint stays until the new one is whole. Training goes on even if it cannot be written."""
         seconds = self.earlier_seconds + time.monotonic() - self._started
-        arrays: dict[str, Any] = {
-            "format_version": FORMAT_VERSION,
-            "fingerprint": self._fingerprint,
-            "seconds": seconds,
-            **state,
-        }
+        arrays: dict[str, Any] = {"format_version": FORMAT_VERSION, "fingerprint": self._fingerprint, **state}
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with replacing(self.path, self._scratch) as scratch, scratch.open("wb") as file:
-                np.savez(file, **arrays)
+                np.savez(file, seconds=seconds, **arrays)
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
@@ -84,7 +80,7 @@ class Checkpoint:
 
 
 def _fingerprint(frames: list[Frame], recipe: Recipe, seed: int) -> str:
-    """Of everything that training reads. Lenses and poses are rounded, as another machine's last bits may differ."""
+    """A hash of all that training reads. Cameras are rounded, as another machine's last bits may differ."""
     digest = hashlib.sha256(json.dumps([asdict(recipe), seed], sort_keys=True).encode())
     for frame in frames:
         camera = frame.camera

@@ -7,9 +7,10 @@ from typing import Any
 from ..settings import Settings
 
 PUBLISHED_WIDTH = 800  # pixels
-SMALLEST_MAP = 16
+SMALLEST_MAP = 16  # texels along a face; fewer would hold little but a colour
+HASTE_STEPS = 1_000, 15_000  # below the first, a step would turn a surfel too far; from the second, rates stay
 RATES = {"opacity_logits": 0.05, "log_scales": 0.005, "rotations": 0.001, "diffuse": 0.001, "map": 0.02}
-# However short the schedule, a surfel gets this long to show its worth: opacity moves only so far in a step.
+# Steps, however short the schedule: opacity changes by a bounded amount in each.
 LEAST_INTERVALS = {"silhouette_until": 1_500, "densify_every": 100, "reset_every": 400, "propagate_every": 400}
 TIMES = ("decay_steps", "densify_from", "densify_until", "propagate_from", *LEAST_INTERVALS)
 # The paper's Table 3. It gives no rate for the roughness, so that is the rate of the surfels' other logit.
@@ -37,7 +38,7 @@ class Recipe:
     densify_from: int = 500
     densify_until: int = 12_000
     densify_every: int = 100
-    densify_gradient: float = 2e-4  # mean pull on a surfel's position, in half image widths
+    densify_gradient: float = 2e-4  # mean gradient of a surfel's position, per half image width
     split_above: float = 0.01  # larger surfels are split, smaller ones cloned
     prune_below: float = 0.1  # opacity
     prune_above: float = 0.1  # scale, once opacities have been reset
@@ -54,6 +55,15 @@ class Recipe:
     @property
     def learns_roughness(self) -> bool:
         return "roughness_logits" in self.rates
+
+    @property
+    def haste(self) -> float:
+        """How many times shorter than the published schedule a short one is."""
+        return Recipe.steps / max(self.steps, HASTE_STEPS[0]) if self.steps < HASTE_STEPS[1] else 1
+
+    def hastened(self) -> Recipe:
+        """Rotations and albedos have the lowest rates. These let them travel as far as in the published schedule."""
+        return replace(self, rates=self.rates | {name: RATES[name] * self.haste for name in ("rotations", "diffuse")})
 
     def scaled(self, steps: int) -> Recipe:
         """The whole schedule, stretched or shrunk to `steps`."""

@@ -1,9 +1,9 @@
 """The ablation that weights the map by (1 - roughness) squared, as earlier methods do: the paper's section 4.4."""
 
-import math
 from dataclasses import dataclass, fields, replace
 
 import torch
+from scipy.special import logit
 from torch import Tensor
 
 from ..model.surfels import Surfels
@@ -17,7 +17,7 @@ class RoughSurfels(Surfels):
 
     @classmethod
     def of(cls, surfels: Surfels) -> RoughSurfels:
-        start = torch.full_like(surfels.opacity_logits, math.log(START_ROUGHNESS / (1 - START_ROUGHNESS)))
+        start = torch.full_like(surfels.opacity_logits, logit(START_ROUGHNESS))
         return cls(**surfels.tensors(), roughness_logits=start)
 
     def map_weights(self) -> Tensor:
