@@ -22,13 +22,15 @@ ORACLE = runpy.run_path(str(Path(__file__).parent.parent / "tests/oracle.py"))
 def milliseconds(rasteriser: Callable[..., Any], repeats: int) -> float:
     """The quickest of `repeats` passes over a random cloud whose surfels are 0.7 to 7 pixels in deviation."""
     surfels = [tensor.requires_grad_() for tensor in ORACLE["random_surfels"](0, SURFELS, sizes=(0.005, 0.05))]
-    camera, times, pulls = ORACLE["oblique_camera"](SIZE, SIZE), [], None
+    camera = ORACLE["oblique_camera"](SIZE, SIZE)
+    times = []
+    cotangents = None
     for _ in range(repeats):
         start = time.perf_counter()
         buffers = rasteriser(*surfels, camera)
         images = [getattr(buffers, name) for name in ORACLE["IMAGES"]]
-        pulls = pulls or [torch.randn(image.shape) for image in images]
-        torch.autograd.grad(images, surfels, pulls)
+        cotangents = cotangents or [torch.randn(image.shape) for image in images]
+        torch.autograd.grad(images, surfels, cotangents)
         times.append(time.perf_counter() - start)
     return 1000 * min(times)
 

@@ -5,13 +5,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ..formats.contact_sheet import TILE, Tile, show_masks, some
 from ..formats.errors import PanoLessError
 from ..formats.events import Event
 from ..formats.images import write_image
 from ..formats.photos import read_mask, read_photo
 from ..formats.poses import MIN_VIEWS
 from ..parallel import each
-from ..trainer.capture.overlay import TILE, Tile, show_masks, some
 from .shots import Shot
 from .sources import Box
 from .steps import Job

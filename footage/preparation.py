@@ -4,9 +4,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from ..formats.contact_sheet import MaskError, showing_masks
 from ..formats.poses import MIN_VIEWS, read_poses
 from ..formats.transforms import ListedFrame, rigid_pose
-from ..trainer.capture.overlay import MaskError, showing_masks
 from . import masks
 from .frames import copy_photos, extract_frames, read_views
 from .shots import Shot, pose_file, read_shots

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from ..formats.contact_sheet import MaskError
 from ..formats.sphere import unit
 from ..parallel import each
 from ..trainer.align.schedule import fit_outlines
 from ..trainer.capture.frame import Frame
 from ..trainer.capture.loading import cut_out
-from ..trainer.capture.overlay import MaskError
 from ..trainer.capture.placement import Placement, locate
 from ..trainer.model.smoothness import BEND
 from ..trainer.model.surface import Surface

@@ -13,12 +13,12 @@ import numpy as np
 import pycolmap
 
 from ..formats.camera import Camera
+from ..formats.contact_sheet import MaskError
 from ..formats.errors import PanoLessError
 from ..formats.events import Event
 from ..formats.poses import MIN_VIEWS, upright
 from ..formats.sphere import nearest_point
 from ..parallel import each
-from ..trainer.capture.overlay import MaskError
 from .matching import is_turned, match_backdrop
 from .shots import Shot
 from .steps import Job

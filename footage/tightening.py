@@ -5,9 +5,9 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial import KDTree
 
+from ..formats.contact_sheet import MaskError
 from ..formats.poses import upright
 from ..parallel import each
-from ..trainer.capture.overlay import MaskError
 from .closeups import CloseUp
 from .ground import find_ground
 from .openings import find_openings

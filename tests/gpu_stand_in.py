@@ -70,10 +70,10 @@ def _kernel(function):
     return staticmethod(launch)
 
 
-def _pulled_back(function, inputs, pulls):
+def _backward(function, inputs, cotangents):
     with torch.enable_grad():
         outputs = function(*(tensor.requires_grad_() for tensor in inputs))
-        total = sum((output * pull).sum() for output, pull in zip(outputs, pulls, strict=True))
+        total = sum((output * cotangent).sum() for output, cotangent in zip(outputs, cotangents, strict=True))
         return torch.autograd.grad(total + 0 * inputs[0].sum(), inputs, materialize_grads=True)
 
 
@@ -100,12 +100,14 @@ class Kernels:
         return _fully_fused_projection_2dgs(means, quats, scales, viewmats, intrinsics, width, height, near, far)
 
     @_kernel
-    def projection_2dgs_fused_bwd(means, quats, scales, viewmats, intrinsics, width, height, _radii, _rows, *pulls):
+    def projection_2dgs_fused_bwd(
+        means, quats, scales, viewmats, intrinsics, width, height, _radii, _rows, *cotangents
+    ):
         def project(*surfels):
             return _fully_fused_projection_2dgs(*surfels, viewmats, intrinsics, width, height)[1:]
 
-        by_centres, by_depths, by_normals, by_rows, _ = pulls
-        return *_pulled_back(project, (means, quats, scales), (by_centres, by_depths, by_rows, by_normals)), None
+        by_centres, by_depths, by_normals, by_rows, _ = cotangents
+        return *_backward(project, (means, quats, scales), (by_centres, by_depths, by_rows, by_normals)), None
 
     @_kernel
     def intersect_tile(means2d, radii, depths, _images, _ids, count, size, across, down, is_sorted, _segmented):
@@ -129,7 +131,7 @@ class Kernels:
     @_kernel
     def rasterize_to_pixels_2dgs_bwd(*arguments):
         surfels, (densify, _backgrounds, _masks, width, height, _size, offsets, ids) = arguments[:5], arguments[5:13]
-        gradients = _pulled_back(partial(_images, width, height, offsets, ids), surfels, arguments[17:22])
+        gradients = _backward(partial(_images, width, height, offsets, ids), surfels, arguments[17:22])
         return None, *gradients, torch.zeros_like(densify)
 
 

@@ -105,12 +105,12 @@ def test_shuffled_brackets_are_sorted_into_their_positions(tmp_path):
 
 
 @given(st.floats(100, 540), st.floats(100, 380), st.floats(400, 3000), st.floats(0, 0.1))
-def test_the_closed_form_is_the_trainers_image_model(x, y, focal, nearness):
+def test_the_closed_form_is_the_trainers_image_model(x, y, focal, inverse_depth):
     camera = ball_camera(Ellipse.circle(x, y, 90), (640, 480), focal)
     pixels = np.float32([x, y]) + np.random.default_rng(0).uniform(-60, 60, (50, 2)).astype(np.float32)
-    hits = cast(unit_sphere(), rays(camera, pixels), FAR + np.float32(nearness))
-    np.testing.assert_allclose(headings(camera, pixels, nearness)[0], hits.direction, atol=2e-3)
-    np.testing.assert_allclose(reflections(camera, hits.direction, nearness)[0], pixels, atol=0.1)
+    hits = cast(unit_sphere(), rays(camera, pixels), FAR + np.float32(inverse_depth))
+    np.testing.assert_allclose(headings(camera, pixels, inverse_depth)[0], hits.direction, atol=2e-3)
+    np.testing.assert_allclose(reflections(camera, hits.direction, inverse_depth)[0], pixels, atol=0.1)
 
 
 @pytest.mark.parametrize("index", [3.1 + 3.3j, 2.9 + 3.0j], ids=["chromium", "iron"])

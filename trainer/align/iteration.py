@@ -6,9 +6,9 @@ import numpy as np
 import scipy.sparse
 from scipy import ndimage
 
+from ...formats.contact_sheet import MaskError
 from ...parallel import together
 from ..capture.frame import well_lit
-from ..capture.overlay import MaskError
 from ..model import cubemap, sensor, surroundings
 from ..model.footprints import CHANNEL_MIX
 from ..model.hits import Hits

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...formats.contact_sheet import showing_masks
 from ..capture.frame import Frame
-from ..capture.overlay import showing_masks, tiles_of
+from ..capture.overlay import tiles_of
 from ..model import cubemap
 from ..model.material import Material
 from ..model.surface import Surface

@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from ...formats.camera import Camera
+from ...formats.contact_sheet import show_masks
 from ...formats.errors import PanoLessError
 from ...formats.lens import check_calibration, distortion_map
 from ...formats.paths import find_mask
@@ -18,7 +19,7 @@ from ...formats.poses import MIN_VIEWS, find_images
 from ...formats.transforms import ListedFrame
 from ...parallel import each
 from .frame import Backdrop, Frame, decoded, respaced
-from .overlay import show_masks, tiles_of
+from .overlay import tiles_of
 
 MIN_OBJECT_PIXELS = 64  # a smaller mask counts as empty
 BORDER = 8  # pixels kept around the mask
@@ -48,7 +49,7 @@ class BallCapture:
     spans: list[float]  # how many of each frame's pixels its camera blurs into one
     cameras: list[tuple[str, Camera]]  # of each still that went into the frames
     map_size: int  # the cube face that they resolve
-    nearness: float  # one over the surroundings' distance
+    inverse_depth: float  # of the surroundings
     warnings: list[str]
     findings: dict[str, Any]  # the report's `ball`
 

@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 
 from ...formats.camera import Camera
+from ...formats.contact_sheet import MaskError, showing_masks
 from ...formats.errors import PanoLessError
 from ...formats.sphere import nearest_point, unit
 from ...parallel import each
 from .frame import Frame
-from .overlay import MaskError, showing_masks, tiles_of
+from .overlay import tiles_of
 
 MIN_BASELINE = np.radians(1.0)  # root-mean-square angle between the views below which depth is a guess
 STILL = 1e-9  # of the cameras' largest coordinate; a smaller spread is rounding, even in georeferenced poses

@@ -8,25 +8,14 @@ Vector = Any  # anything whose [0], [1] and [2] are x, y and z
 
 
 @inlined
-def vector_at(array: Any, row: int, start: int) -> Vector:
+def row_of(array: Any, row: int, start: int = 0) -> Vector:
     """Three neighbouring values of a row, in double precision."""
     return array[row, start] * 1.0, array[row, start + 1] * 1.0, array[row, start + 2] * 1.0
 
 
 @inlined
-def put_vector(array: Any, row: int, start: int, vector: Vector) -> None:
+def set_row(array: Any, row: int, vector: Vector, start: int = 0) -> None:
     array[row, start], array[row, start + 1], array[row, start + 2] = vector
-
-
-@inlined
-def row_of(array: Any, row: int) -> Vector:
-    """Of an (N, 3) array."""
-    return vector_at(array, row, 0)
-
-
-@inlined
-def set_row(array: Any, row: int, vector: Vector) -> None:
-    put_vector(array, row, 0, vector)
 
 
 @inlined

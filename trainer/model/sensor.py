@@ -11,6 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ...formats.camera import Camera
+from ...formats.sphere import unit
 from ..capture.frame import Frame
 from ..solver.blocks import Block, Blocks, Prior
 
@@ -42,6 +43,9 @@ class Rays(NamedTuple):
     direction: np.ndarray  # to a depth of 1
     across: np.ndarray  # its change over the pixel's width
     down: np.ndarray  # and over its height
+
+    def lines(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.origin.astype(float), unit(self.direction.astype(float))
 
 
 def pixel_centres(pixels: np.ndarray, width: int) -> np.ndarray:

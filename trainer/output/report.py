@@ -10,11 +10,12 @@ import jinja2
 import numpy as np
 
 from ...formats.colour import to_bytes
+from ...formats.contact_sheet import contact_sheet
 from ...formats.images import encode
 from ...formats.sphere import equirect_position, unit
 from ...parallel import each
 from ..capture.frame import Frame, well_lit
-from ..capture.overlay import contact_sheet, tiles_of
+from ..capture.overlay import tiles_of
 from ..model.sensor import gain, pixel_centres
 from ..render import draw
 from ..routes.stages import Outcome

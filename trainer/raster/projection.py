@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..compute.jit import inlined, kernel
-from ..compute.vectors import Vector, along, combined, cross, dot, put_vector, scaled, times, vector_at
+from ..compute.vectors import Vector, along, combined, cross, dot, row_of, scaled, set_row, times
 from .layout import (
     AT_CENTRE,
     CENTRE,
@@ -39,11 +39,11 @@ def quaternion_axes(w: Any, x: Any, y: Any, z: Any) -> tuple[Vector, Vector, Vec
 def _placed(surfel: int, positions: Any, rotations: Any, scales: Any, view: Any, lens: Any) -> Any:
     """The surfel's unit quaternion and its inverse length, its world axes, the side that faces the camera, and the
     rows of the matrix that takes disc coordinates (u, v, 1) to homogeneous pixels."""
-    w, imaginary = rotations[surfel, 0] * 1.0, vector_at(rotations, surfel, 1)
+    w, imaginary = rotations[surfel, 0] * 1.0, row_of(rotations, surfel, 1)
     shrink = 1 / math.sqrt(w * w + dot(imaginary, imaginary) + 1e-30)
     w, imaginary = w * shrink, scaled(imaginary, shrink)
     axes = quaternion_axes(w, imaginary[0], imaginary[1], imaginary[2])
-    offset = along(vector_at(positions, surfel, 0), view[3], -1.0)
+    offset = along(row_of(positions, surfel, 0), view[3], -1.0)
     spans = scaled(axes[0], scales[surfel, 0] * 1.0), scaled(axes[1], scales[surfel, 1] * 1.0), offset
     depth_row = times(spans, view[2])
     x_row = along(scaled(times(spans, view[0]), lens[0]), depth_row, lens[2])
@@ -114,13 +114,13 @@ def project(
         projected[surfel, CENTRE], projected[surfel, CENTRE + 1] = x, y
         x_row = along(x_row, depth_row, -1.0 * projected[surfel, CENTRE])
         y_row = along(y_row, depth_row, -1.0 * projected[surfel, CENTRE + 1])
-        put_vector(projected, surfel, PER_X, cross(y_row, depth_row))
-        put_vector(projected, surfel, PER_Y, cross(depth_row, x_row))
-        put_vector(projected, surfel, AT_CENTRE, cross(x_row, y_row))
+        set_row(projected, surfel, cross(y_row, depth_row), PER_X)
+        set_row(projected, surfel, cross(depth_row, x_row), PER_Y)
+        set_row(projected, surfel, cross(x_row, y_row), AT_CENTRE)
         projected[surfel, OPACITY] = opacities[surfel]
         for channel in range(count):
             projected[surfel, CHANNELS + channel] = features[surfel, channel]
-        put_vector(projected, surfel, CHANNELS + count, scaled(axes[2], side))
+        set_row(projected, surfel, scaled(axes[2], side), CHANNELS + count)
 
 
 @inlined
@@ -130,8 +130,8 @@ def _row_gradients(gradient: Any, surfel: int, x_row: Vector, y_row: Vector, dep
     inverse = 1 / dot(signed_depth, depth_row)
     x, y = dot(x_row, signed_depth) * inverse, dot(y_row, signed_depth) * inverse
     x_row, y_row = along(x_row, depth_row, -x), along(y_row, depth_row, -y)
-    per_x, per_y = vector_at(gradient, surfel, PER_X), vector_at(gradient, surfel, PER_Y)
-    at_centre = vector_at(gradient, surfel, AT_CENTRE)
+    per_x, per_y = row_of(gradient, surfel, PER_X), row_of(gradient, surfel, PER_Y)
+    at_centre = row_of(gradient, surfel, AT_CENTRE)
     to_x = along(cross(per_y, depth_row), cross(y_row, at_centre), 1.0)
     to_y = along(cross(depth_row, per_x), cross(at_centre, x_row), 1.0)
     to_depth = along(along(along(cross(x_row, per_y), cross(per_x, y_row), 1.0), to_x, -x), to_y, -y)
@@ -171,10 +171,10 @@ def project_backward(
         )
         to_u = combined(pixel_axes, (to_x[0], to_y[0], to_depth[0]))
         to_v = combined(pixel_axes, (to_x[1], to_y[1], to_depth[1]))
-        put_vector(pose_gradient, surfel, 0, combined(pixel_axes, (to_x[2], to_y[2], to_depth[2])))
+        set_row(pose_gradient, surfel, combined(pixel_axes, (to_x[2], to_y[2], to_depth[2])))
         pose_gradient[surfel, 7], pose_gradient[surfel, 8] = dot(to_u, axes[0]), dot(to_v, axes[1])
-        to_normal = vector_at(gradient, surfel, gradient.shape[1] - 4)
+        to_normal = row_of(gradient, surfel, gradient.shape[1] - 4)
         torques = cross(axes[0], to_u), cross(axes[1], to_v), cross(axes[2], to_normal)
         torque = scaled(combined(torques, (scales[surfel, 0] * 1.0, scales[surfel, 1] * 1.0, side)), 2 * shrink)
         pose_gradient[surfel, 3] = -dot(torque, imaginary)  # the quaternion product (0, torque) * rotation
-        put_vector(pose_gradient, surfel, 4, along(cross(torque, imaginary), torque, w))
+        set_row(pose_gradient, surfel, along(cross(torque, imaginary), torque, w), 4)

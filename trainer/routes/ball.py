@@ -35,7 +35,7 @@ def fuse_ball(capture: BallCapture, settings: Settings, device: str, progress: P
     frames = capture.frames
     surface = unit_sphere()
     rng = np.random.default_rng(settings.seed)
-    inverse_depths = FAR + np.float32(capture.nearness)
+    inverse_depths = FAR + np.float32(capture.inverse_depth)
     rims = [max(RIM * frame.camera.focal[0] / np.linalg.norm(frame.camera.position), 1.5) for frame in frames]
     with progress.stage("align"):
         material = replace(Material.named(settings.reflectance or MATERIALS["chrome"]), dip=STEEL_DIP)

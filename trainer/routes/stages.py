@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from ...formats.contact_sheet import MaskError, showing_masks
 from ..align import schedule
 from ..backdrop.tint import match_backdrop
 from ..backdrop.view import DirectView, completed, view_backdrop
 from ..capture.frame import Frame
 from ..capture.loading import KEPT_PIXELS
-from ..capture.overlay import MaskError, showing_masks, tiles_of
+from ..capture.overlay import tiles_of
 from ..fuse.fill import filled_smoothly, softened
 from ..fuse.radiance import Show, resolved_size, solve_map
 from ..fuse.reflections import Reflections, measure_frames

@@ -1,5 +1,6 @@
 """One Gauss-Newton step for a spline and any blocks of parameters, with one linear block eliminated."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from .preconditioner import Preconditioner
 from .skyline import Skyline
 
 CG_STEPS = 12
-ROUNDING = 3e-6  # about 30 times single precision's
+ROUNDINGS = 3e-6 * 10.0 ** np.arange(9)  # from 30 times single precision's, until the diagonal dominates
 LONGEST_STEP = 0.8  # cells, which all but 2 % of the coefficients keep to
 CHANCE = 4.0  # times what as many parameters would explain of pure noise, which does not count as evidence
 
@@ -48,7 +49,10 @@ def solve(system: System, prior: SplinePrior, blocks: Blocks, group: np.ndarray)
     moving = {name: blocks[name] for name in system.columns}
     jacobian = Jacobian(system.rows, system.columns, moving, prior.skyline, len(group))
     is_coupled = any(block.value.ndim == 2 and not block.is_held for block in moving.values())
-    preconditioner = _preconditioner(jacobian, prior, moving, group * is_coupled, ROUNDING)
+    for rounding in ROUNDINGS:
+        with suppress(np.linalg.LinAlgError):
+            preconditioner = Preconditioner(jacobian, prior.stiffness, moving, group * is_coupled, rounding)
+            break
     precisions = {name: block.precision for name, block in moving.items()}
     count = prior.skyline.count
 
@@ -101,14 +105,3 @@ def _judged(block: Block, information: np.ndarray, gradient: np.ndarray, squares
     if block.prior.support(explained - CHANCE * by_chance, unexplained) > 0:
         return block.freed(information)
     return replace(block, sigma=None)
-
-
-def _preconditioner(
-    jacobian: Jacobian, prior: SplinePrior, blocks: Blocks, group: np.ndarray, rounding: float
-) -> Preconditioner:
-    try:
-        return Preconditioner(jacobian, prior.stiffness, blocks, group, rounding)
-    except np.linalg.LinAlgError:
-        if rounding > 0.1:
-            raise
-        return _preconditioner(jacobian, prior, blocks, group, 10 * rounding)

@@ -35,9 +35,10 @@ class Jacobian:
         per_view = {name: part for name, part in columns.items() if blocks[name].value.ndim == 2}
         shared = {name: part for name, part in columns.items() if name not in self.sparse | per_view}
         self.skyline = skyline
-        self.by_view = skyline.count + _numbers(views, sum(part.shape[1] for part in per_view.values()))
+        ends = np.cumsum([0, *(part.shape[1] for part in per_view.values())])
+        self.by_view = skyline.count + np.arange(views * ends[-1]).reshape(views, ends[-1])
         self.size = skyline.count + self.by_view.size
-        self.places = dict(zip(per_view, np.split(self.by_view, _ends(per_view), 1), strict=False))
+        self.places = dict(zip(per_view, np.split(self.by_view, ends[1:], 1), strict=False))
         for name, part in (shared | self.sparse).items():
             self.places[name] = self.size + np.arange(part.shape[1])
             self.size += part.shape[1]
@@ -78,18 +79,8 @@ class Jacobian:
         return sums[: skyline.size], sums[skyline.size :].reshape(shape)[..., : self.by_view.shape[1]]
 
 
-def _numbers(rows: int, columns: int) -> np.ndarray:
-    return np.arange(rows * columns).reshape(rows, columns)
-
-
-def _ends(columns: Columns) -> np.ndarray:
-    return np.cumsum([part.shape[1] for part in columns.values()], dtype=int)
-
-
 @kernel
-def _add_product(
-    start: int, stop: int, rows: FusedRows, grid: np.ndarray, by_view: np.ndarray, out: np.ndarray
-) -> None:
+def _add_product(start: int, stop: int, rows: FusedRows, grid: np.ndarray, by_view: np.ndarray, y: np.ndarray) -> None:
     first, spline, view, per_view = rows
     width = per_view.shape[1]
     for row in range(start, stop):
@@ -98,7 +89,7 @@ def _add_product(
             products += load(spline, row * SUPPORT + part * WIDTH) * support_part(grid, first[row], part)
         for column in range(0, width, WIDTH):
             products += load(per_view, row * width + column) * load(by_view, view[row] * width + column)
-        out[row] += total(products)
+        y[row] += total(products)
 
 
 @kernel

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compute.jit import inlined, kernel
-from ..compute.vectors import Vector, along, dot, put_vector, row_of, scaled, set_row
+from ..compute.vectors import Vector, along, dot, row_of, scaled, set_row
 from ..model import cubemap
 from ..model.footprints import CHANNEL_MIX, mean_over, tangents, taps_of
 from ..model.hits import hit_adjoint
@@ -81,8 +81,8 @@ def pixel_terms(
         variance = LEAST_NOISE**2 + (SLOPE_NOISE * span) ** 2 * dot(slope, slope) + (residual / OUTLIER) ** 2
         x, y, z = weighted = scaled(per_tilt, confidence / variance)
         set_row(terms.gradient, row, scaled(weighted, residual))
-        put_vector(terms.hessian, row, 0, scaled(per_tilt, x))
-        put_vector(terms.hessian, row, 3, (y * per_tilt[1], y * per_tilt[2], z * per_tilt[2]))
+        set_row(terms.hessian, row, scaled(per_tilt, x))
+        set_row(terms.hessian, row, (y * per_tilt[1], y * per_tilt[2], z * per_tilt[2]), 3)
 
         brightness = max(dot(observed, (1.0, 1.0, 1.0)), dot(predicted, (1.0, 1.0, 1.0))) / 3
         weight = terms.weight[row, 0] = confidence * (toe / (brightness + 4 * toe)) ** 2

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
+from ...formats.contact_sheet import MaskError
 from ...parallel import each
 from ..capture.frame import Frame
-from ..capture.overlay import MaskError
 from ..model.surface import MARGIN, Surface, triangle_areas
 
 REACH = 1.5  # object radii; what a narrow arc leaves uncarved beyond this is cut off

@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...formats.sphere import unit
 from ..align.estimate import Estimate
 from ..align.iteration import Task
 from ..align.observations import Outline, Samples, rays_of
@@ -35,17 +34,13 @@ class PlateStart:
         return Task(None, points=self.plate.rim_points(), point_sigma=sigma, bend=FACE_BEND, detail=FACE_DETAIL)
 
 
-def _lines(points: Outline | Samples, estimate: Estimate) -> tuple[np.ndarray, np.ndarray]:
-    rays = rays_of(points, estimate.scene.frames)
-    return rays.origin.astype(float), unit(rays.direction.astype(float))
-
-
 def better_plate(outline: Outline, samples: Samples, start: Estimate, body: Estimate | None) -> PlateStart | None:
     """If the outlines allow one, and it beats the `body`'s reflections or, with none, fixed colours on the `start`."""
     frames = start.listed
     options = [Estimate.first(frames, start.surface, start.material)] + [start] * (not start.blocks["pose"].is_held)
     noise = start.mask_error * pixel_span(frames)
-    plates = [(plate, one) for one in options if (plate := find_plate(*_lines(outline, one), noise))]
+    found = (find_plate(*rays_of(outline, one.scene.frames).lines(), noise) for one in options)
+    plates = [(plate, one) for plate, one in zip(found, options, strict=True) if plate]
     if not plates:
         return None
     deepest = np.array([frame.insets.max() for frame in frames])
@@ -55,7 +50,7 @@ def better_plate(outline: Outline, samples: Samples, start: Estimate, body: Esti
         return None
     plate, posed = min(plates, key=lambda pair: pair[0].miss)  # the hull may have bent poses that were right
     values = np.log(light.sum(1) + np.median(light) + 1e-12)
-    rays = _lines(samples, posed)
+    rays = rays_of(samples, posed.scene.frames).lines()
 
     def misfit(directions: np.ndarray, rows: np.ndarray | slice = slice(None)) -> float:
         return disagreement(cells_of(directions[rows]), values[rows], samples.views[rows])

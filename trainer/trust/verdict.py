@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...formats.contact_sheet import edge_share, show_masks
 from ..align.estimate import Estimate
 from ..align.observations import draw_samples
 from ..capture.frame import Frame, pixel_span
-from ..capture.overlay import edge_share, show_masks, tiles_of
+from ..capture.overlay import tiles_of
 from .consistency import SIDE, cells_of, judge, pair_errors, voxels_of
 
 SAMPLES = 300_000
@@ -37,11 +38,12 @@ class Verdict:
         return float(np.interp(self.mirroring, shares, (0, 1)))
 
     def complaint(self, frames: list[Frame]) -> str | None:
-        """Any failure may be the masks' doing, so each one shows them."""
+        """Wrong masks can cause any failure, so each message shows them."""
         if self.belief == 1:
             return None
         outcome = "No direction is marked as trusted." if self.belief <= 0.5 else "Visibility is lowered."
-        if edge_share(frames) < LEAST_EDGES:
+        opaque = [frame for frame in frames if frame.backdrop]
+        if opaque and np.median([edge_share(*tile) for tile in tiles_of(opaque)]) < LEAST_EDGES:
             cause = "The masks are probably wrong: their outlines follow no edge in the frames."
             advice = "Correct them, or if PanoLess found them, give a box around the object with --box."
         elif self.is_matte:
@@ -49,9 +51,7 @@ class Verdict:
             advice = "Film something that shows clear reflections, such as chrome, glass or glossy paint."
         elif self.outline_error > STRAY_OUTLINE:
             cause = "No one shape fits the outlines, and the views disagree about the surroundings."
-            advice = (
-                "Check that each mask and pose belongs to its frame, and that the lens and its distortion are right."
-            )
+            advice = "Check that each mask and pose belongs to its frame, and that the lens is right."
         else:
             cause = "The views disagree about the surroundings."
             advice = (
