@@ -1,13 +1,14 @@
 """Frames and masks as cameras, renderers and paint programs save them."""
 
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from .alpha import in_codes, straightened
-from .colour import to_fractions
+from .colour import from_srgb, to_fractions
 from .decoding import decode, stood_upright
 from .errors import PanoLessError
 from .profiles import as_srgb, srgb_codes
@@ -65,3 +66,24 @@ def read_mask(path: Path, width: int, height: int, orientation: int = 1) -> np.n
         raise PanoLessError(f"{path} is {values.shape[1]} x {len(values)}, another shape than its frame.")
     shrinking = mask.shape[1] > width
     return cv2.resize(mask, (width, height), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+
+
+def repaired(colour: np.ndarray) -> np.ndarray:
+    """Without negative light, and with the median of its neighbours for each pixel that is not finite."""
+    if colour.dtype.kind != "f" or (colour.min() >= 0 and colour.max() < np.inf):
+        return colour
+    broken = ~np.isfinite(colour).all(-1, keepdims=True)
+    colour = np.where(broken, np.float32(0), colour).clip(0)
+    return np.where(broken, cv2.medianBlur(colour, 3), colour) if broken.any() else colour
+
+
+def decoded(colour: np.ndarray) -> np.ndarray:
+    """A photo's colours as linear light."""
+    if colour.dtype == np.uint8 and colour.ndim == 3:
+        return cv2.LUT(colour, _decoding_table(colour.dtype))
+    return _decoding_table(colour.dtype).take(colour) if colour.dtype.kind == "u" else colour
+
+
+@cache
+def _decoding_table(dtype: np.dtype) -> np.ndarray:
+    return from_srgb(np.linspace(0, 1, np.iinfo(dtype).max + 1)).astype(np.float32)

@@ -4,6 +4,7 @@ import importlib
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -89,7 +90,7 @@ def reconstruct_ball(
 
 
 def _run(
-    route: Callable[[Settings, str, Progress], Outcome],
+    route: Callable[[Settings, Progress], Outcome],
     capture: Capture | BallCapture,
     placement: Placement,
     output: Path,
@@ -102,12 +103,12 @@ def _run(
     from .output.result import write_result
     from .raster.device import choose_device
 
-    device = choose_device(settings.device, progress.note)
+    settings = replace(settings, device=choose_device(settings.device, progress.note))
     compiling = on_first_compile(lambda: progress.note("Compiling kernels as they are needed. This happens once."))
     with compiling, threadpool_limits(1, "blas"):  # our threads call BLAS, whose own would oversubscribe the cores
-        outcome = route(settings, device, progress)
+        outcome = route(settings, progress)
         with progress.stage("write"), filling(output, "result") as folder:
-            result = assemble(outcome, capture, placement, settings, device, progress)
+            result = assemble(outcome, capture, placement, settings, progress)
             _, page = together(lambda: write_result(folder, result), lambda: report_page(result, outcome))
             (folder / names.REPORT_PAGE).write_text(page, encoding="utf-8")
     return result

@@ -10,10 +10,8 @@ import numpy as np
 
 from ...formats.colour import CLIPPED_CODE, LUMINANCE, MID_GREY, from_srgb
 from ...formats.decoding import listed_focal
-from ...formats.photos import Photo, read_photo
+from ...formats.photos import Photo, decoded, read_photo, repaired
 from ...parallel import lazily
-from ...trainer.capture.frame import decoded
-from ...trainer.capture.loading import repaired
 from ..frames import distinct_stems, frame_stem
 from ..sources import Footage
 

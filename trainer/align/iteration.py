@@ -23,7 +23,7 @@ from .exposure import exposure_step
 from .observations import Outline, Samples, rays_of
 from .rows import Rows, eikonal_rows, outline_rows, point_rows, reflection_rows
 
-MASK_ERRORS = (0.03, 1.0)  # pixels; were a worse fit to count for less, the prior would worsen it further
+MASK_ERRORS = (0.03, 1.0)  # pixels; the cap stops smoothness from overruling badly fitted outlines
 INDEPENDENT_ERRORS = 24  # along one outline, however many points are drawn from it
 OUTLINE_OUTLIER = 3.0  # deviations at which an outline point's weight is halved
 EIKONAL_SIGMA = 0.1  # of the length of the spline's gradient, in one cell
@@ -43,7 +43,7 @@ class Task:
     outline: Outline | None
     samples: Samples | None = None  # None fits the outlines alone
     map_size: int = 0
-    points: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))  # at one unknown distance from the surface
+    points: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))  # a plate's rim; its offset is solved
     point_sigma: float = np.inf  # object radii
     bend: float = BEND
     detail: int = 1  # factor on the sizes of the sharp maps

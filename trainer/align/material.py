@@ -18,7 +18,7 @@ CELLS = 48  # along a cube face; within one, the light counts as constant
 FEWEST_SAMPLES = 2_000
 WIDEST_FOOTPRINT = 0.06  # radians
 WHITE = 0.88  # a higher reflectance changes too little with the angle to be told from 1
-PROBE = 0.65  # a reflectance that fits better than 1 whenever a much lower one does
+PROBE = 0.65  # trial reflectance; if it fits no better than 1, the search is skipped
 OUTLIER = 2.0  # times the median residual, at which a pixel's weight is halved
 RIDGE = 3e-4  # on the diffuse light, since an even glow passes for a brighter map
 

@@ -4,7 +4,6 @@ import numpy as np
 from scipy import ndimage
 
 from ...formats.sphere import unit
-from ..model.hits import Hits
 from ..model.surface import Surface
 
 TIGHT = 0.5  # radians that the normal may turn over one cell; a cubic follows no more than that well
@@ -39,9 +38,3 @@ def refined_region(surface: Surface, eyes: np.ndarray) -> tuple[Surface, np.ndar
     scores = ndimage.maximum_filter(scores, 3)
     tight = np.sort(scores[near & (scores > TIGHT)])
     return (fine, scores >= tight[-REGION_SIZES[1] :][0]) if len(tight) >= REGION_SIZES[0] else None
-
-
-def lands_in(region: np.ndarray, surface: Surface, hits: Hits) -> np.ndarray:
-    """Which hits lie within the region, and reflect the surroundings."""
-    nodes = ((hits.point - surface.origin) / surface.cell + 0.5).astype(int)
-    return region.take(np.ravel_multi_index(nodes.T, region.shape, mode="clip")) & hits.escapes

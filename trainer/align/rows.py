@@ -86,11 +86,10 @@ def _reflection_rows(
     start: int, stop: int, field: Field, inverse_depths: np.ndarray, hits: Hits, slopes: np.ndarray, rows: Rows
 ) -> None:
     for row in range(start, stop):
-        per_ray, per_normal, per_point, per_depth = hit_adjoint(hits, row, inverse_depths, row_of(slopes, row))
+        adjoint = hit_adjoint(hits, row, inverse_depths, row_of(slopes, row))
+        per_ray, per_normal, per_point, rows.per_inverse_depth[row] = adjoint
         point, ray = row_of(hits.point, row), row_of(hits.ray, row)
-        per_value, per_gradient, per_origin = trace_adjoint(field, point, ray, per_point, per_normal)
-        rows.per_inverse_depth[row] = per_depth
-        rows.per_value[row] = per_value
+        rows.per_value[row], per_gradient, per_origin = trace_adjoint(field, point, ray, per_point, per_normal)
         set_row(rows.per_gradient, row, per_gradient)
         set_row(rows.per_origin, row, per_origin)
         set_row(rows.per_ray, row, along(per_ray, per_origin, hits.distance[row] * 1.0))
@@ -109,7 +108,7 @@ def _outline_rows(start: int, stop: int, field: Field, rays: Rays, rows: Rows) -
         origin, ray = row_of(rays.origin, row), normalised(row_of(rays.direction, row))
         distance = _closest_approach(field, origin, ray)
         passing = along(origin, ray, max(distance, 0.0))
-        point, value, gradient = snap(field, passing)  # linearised there, a steeper or flatter spline gains nothing
+        point, value, gradient = snap(field, passing)  # on the surface, so rescaling the spline has no effect
         if distance <= 0 or abs(value) >= ON_SURFACE * field.cell * length(gradient):
             rows.residual[row] = math.inf
             continue

@@ -1,9 +1,9 @@
 """Stages 1 and 2: the order in which Align's iterations run, and when each level has done enough."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import ndimage
 
 from ...formats.contact_sheet import showing_masks
 from ..capture.frame import Frame
@@ -11,26 +11,25 @@ from ..capture.overlay import tiles_of
 from ..model import cubemap
 from ..model.material import Material
 from ..model.surface import Surface
+from ..output.progress import Show
 from ..start.hull import carve
 from ..start.plate_start import better_plate
 from .estimate import Estimate
 from .iteration import Task, fit_outline, iterate
 from .material import measure_material
 from .observations import Samples, draw_outline, draw_samples
-from .refinement import is_too_coarse, lands_in, refined_region
+from .refinement import is_too_coarse, refined_region
 
 CELLS_ACROSS = 14  # of the first grid: few enough to solve quickly, and to carry a narrow arc's guess a long way
 OUTLINE_POINTS = 15_000
 SETTLING = 2  # iterations before the cameras may be blamed for what the rough hull does not fit
 RELAXED = np.radians(0.5)  # the start is done once a step turns the typical normal by less
-CONVERGED = 0.03  # texels; so is a level
+CONVERGED = 0.03  # texels of that turn at which a level of Align is done
 BLURRED = (4, 8, 16)  # sizes of the map on which the starts are compared
 SAMPLES = {4: 30_000, 8: 30_000, 16: 50_000, 32: 80_000}  # for each size; a larger one takes all of the effort's
 MATERIAL_SAMPLES = 80_000
 FINE_ITERATIONS = 3  # at most, for a level on finer cells, where each takes four times as long
 POOL = 4  # times as many pixels as a level uses are drawn, so that a small region has enough
-
-Advance = Callable[[float, np.ndarray | None], None]  # takes the share that is done, and the map so far
 
 
 @dataclass(frozen=True)
@@ -72,7 +71,7 @@ class _Levels:
     effort: Effort
     pool: Samples
     ranks: np.ndarray
-    advance: Advance
+    show: Show
 
     def samples(self, count: float) -> Samples:
         return self.pool[np.flatnonzero(self.ranks < count)]
@@ -81,18 +80,18 @@ class _Levels:
         for size in sizes:
             level = replace(task, samples=self.samples(SAMPLES.get(size, self.effort.samples)), map_size=size)
             estimate = _converge(level, estimate, iterations, CONVERGED * cubemap.TEXEL / size)
-            self.advance(min(0.9, (np.log2(size) / 7) ** 2), estimate.atlas)
+            self.show(min(0.9, (np.log2(size) / 7) ** 2), estimate.atlas)
         return estimate
 
 
-def align(first: Estimate, looks_matte: bool, effort: Effort, rng: np.random.Generator, advance: Advance) -> Estimate:
+def align(first: Estimate, looks_matte: bool, effort: Effort, rng: np.random.Generator, show: Show) -> Estimate:
     """Make the views agree about a blurred map; then about a sharp one, from whichever start agrees better.
 
     A body that `looks_matte` is left alone, or the cameras would bend until its shading passed for a map."""
     frames = first.listed
     pool = draw_samples(frames, effort.samples * (POOL if effort.refines else 1), rng)
     outline = draw_outline(frames, OUTLINE_POINTS, rng)
-    levels = _Levels(effort, pool, rng.random(len(pool)) * len(pool), advance)
+    levels = _Levels(effort, pool, rng.random(len(pool)) * len(pool), show)
     some = levels.samples(MATERIAL_SAMPLES)
     with showing_masks(lambda: tiles_of(frames)):
         task = Task(outline)
@@ -123,9 +122,10 @@ def _sharpened(levels: _Levels, task: Task, estimate: Estimate, rng: np.random.G
         estimate = levels.run(sharp, task, estimate, effort.iterations)
     if not effort.refines or not (refined := refined_region(estimate.surface, eyes)):
         return estimate
-    surface, region = refined
+    surface, region = refined  # every level uses all the samples that land in it
     estimate = replace(estimate, surface=surface)
-    levels = replace(levels, ranks=levels.ranks * ~lands_in(region, surface, estimate.scene.cast(levels.pool)))
+    nodes = (estimate.scene.cast(levels.pool).point - surface.origin) / surface.cell
+    levels = replace(levels, ranks=levels.ranks * ~ndimage.map_coordinates(region, nodes.T, order=0))
     task = replace(task, outline=task.outline and draw_outline(estimate.listed, 2 * OUTLINE_POINTS, rng), region=region)
     return levels.run(BLURRED[1:] + sharp, task, estimate, FINE_ITERATIONS)
 

@@ -3,13 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache
 
-import cv2
 import numpy as np
 
 from ...formats.camera import Camera
 from ...formats.colour import CLIPPED_CODE, from_srgb
+from ...formats.photos import decoded
 
 DARKER = 0.4  # of the median exposure; below it, a frame is one of the brackets that are there for the highlights
 
@@ -92,14 +91,3 @@ def pixel_span(frames: list[Frame]) -> float:
 def well_lit(exposures: Sequence[float] | np.ndarray) -> np.ndarray:
     """Which of the frames' exposures are the usual one, or brighter."""
     return np.greater(exposures, DARKER * np.median(exposures))
-
-
-def decoded(colour: np.ndarray) -> np.ndarray:
-    if colour.dtype == np.uint8 and colour.ndim == 3:
-        return cv2.LUT(colour, _decoding_table(colour.dtype))
-    return _decoding_table(colour.dtype).take(colour) if colour.dtype.kind == "u" else colour
-
-
-@cache
-def _decoding_table(dtype: np.dtype) -> np.ndarray:
-    return from_srgb(np.linspace(0, 1, np.iinfo(dtype).max + 1)).astype(np.float32)

@@ -14,11 +14,11 @@ from ...formats.contact_sheet import show_masks
 from ...formats.errors import PanoLessError
 from ...formats.lens import check_calibration, distortion_map
 from ...formats.paths import find_mask
-from ...formats.photos import Photo, read_mask, read_photo
+from ...formats.photos import Photo, decoded, read_mask, read_photo, repaired
 from ...formats.poses import MIN_VIEWS, find_images
 from ...formats.transforms import ListedFrame
 from ...parallel import each
-from .frame import Backdrop, Frame, decoded, respaced
+from .frame import Backdrop, Frame, respaced
 from .overlay import tiles_of
 
 MIN_OBJECT_PIXELS = 64  # a smaller mask counts as empty
@@ -32,6 +32,8 @@ BACKDROP_MARGIN = 3  # texels from the mask, which may be a few pixels too small
 FAINT = 0.03  # coverage that JPEG's ringing in a mask stays below, once averaged over a texel
 FLAT_SHARE = 0.03  # of its light; a background that varies by less is one colour
 FLAT_FLOOR = 0.001  # linear light that is added to that, for a black one
+
+Exposed = tuple[Frame, float | None]  # with the exposure that its file records
 
 
 @dataclass(frozen=True)
@@ -82,16 +84,14 @@ def _covered_border(frame: Frame) -> float:
     return float(np.mean(np.concatenate([frame.mask[[0, -1]].ravel(), frame.mask[:, [0, -1]].ravel()]) > 127))
 
 
-def _with_recorded_exposures(frames: list[tuple[Frame, float | None]]) -> list[Frame]:
+def _with_recorded_exposures(frames: list[Exposed]) -> list[Frame]:
     """Exposures relative to the commonest one, or to the brightest of the commonest."""
     counts = Counter(exposure for _, exposure in frames if exposure)
     usual = max(counts, key=lambda exposure: (counts[exposure], exposure), default=1.0)
     return [replace(frame, exposure=np.full(3, (exposure or usual) / usual)) for frame, exposure in frames]
 
 
-def _load_frame(
-    entry: ListedFrame, file: Path, colour_space: str | None, pixels: float
-) -> tuple[Frame, float | None] | None:
+def _load_frame(entry: ListedFrame, file: Path, colour_space: str | None, pixels: float) -> Exposed | None:
     photo = read_photo(file, colour_space)
     camera = entry.camera((photo.colour.shape[1], len(photo.colour)))
     check_calibration(entry, camera)
@@ -131,26 +131,15 @@ def cut_out(name: str, camera: Camera, colour: np.ndarray, mask: np.ndarray, pix
     box = np.clip(stride / 2 + 0.5 - np.abs(np.arange(-(stride // 2), stride // 2 + 1)), 0, 1) / stride
     colour, mask = (image[::stride, ::stride].copy() for image in (colour, cv2.sepFilter2D(mask, -1, box, box)))
     insets = cv2.distanceTransform((mask >= WHOLLY_COVERED).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_3)
-    return Frame(
-        name, part, (*window, camera.width, camera.height), colour, mask, cv2.convertScaleAbs(insets), stride=stride
-    )
-
-
-def repaired(colour: np.ndarray) -> np.ndarray:
-    """Without negative light, and with the median of its neighbours for each pixel that is not finite."""
-    if colour.dtype.kind != "f" or (colour.min() >= 0 and colour.max() < np.inf):
-        return colour
-    broken = ~np.isfinite(colour).all(-1, keepdims=True)
-    colour = np.where(broken, np.float32(0), colour).clip(0)
-    return np.where(broken, cv2.medianBlur(colour, 3), colour) if broken.any() else colour
+    whole = *window, camera.width, camera.height
+    return Frame(name, part, whole, colour, mask, cv2.convertScaleAbs(insets), stride=stride)
 
 
 def _separate_mask(entry: ListedFrame, file: Path, photo: Photo) -> np.ndarray | None:
     found = find_mask(entry, file)
     if entry.mask_path and not found:
-        raise PanoLessError(
-            f"{entry.source.parent / entry.mask_path}, the mask of {entry.file_path!r}, does not exist."
-        )
+        listed = entry.source.parent / entry.mask_path
+        raise PanoLessError(f"{listed}, the mask of {entry.file_path!r}, does not exist.")
     return read_mask(found, photo.colour.shape[1], len(photo.colour), photo.orientation) if found else None
 
 

@@ -1,6 +1,7 @@
 """Running kernels on every core. Results never depend on which thread ran first."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -32,5 +33,4 @@ def accumulate(kernel: Callable[..., None], count: int, shape: tuple[int, ...], 
 
 
 def _spans(count: int, parts: int) -> list[tuple[int, int]]:
-    parts = max(1, min(count, parts))
-    return [(part * count // parts, (part + 1) * count // parts) for part in range(parts)]
+    return list(pairwise(np.linspace(0, count, max(1, min(count, parts)) + 1).astype(int).tolist()))

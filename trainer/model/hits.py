@@ -45,8 +45,8 @@ def _cast(start: int, stop: int, field: Field, inverse_depths: np.ndarray, rays:
     """`hits` comes with a depth to search from in `distance`, and a tilt of the normal in `normal`."""
     for row in range(start, stop):
         origin, ray = row_of(rays.origin, row), normalised(row_of(rays.direction, row))
-        per_depth = length(row_of(rays.direction, row))
-        distance = trace(field, origin, ray, hits.distance[row] * per_depth)
+        ray_length = length(row_of(rays.direction, row))
+        distance = trace(field, origin, ray, hits.distance[row] * ray_length)
         if distance == MISS:
             hits.distance[row] = 0
             set_row(hits.normal, row, (0.0, 0.0, 0.0))
@@ -65,7 +65,7 @@ def _cast(start: int, stop: int, field: Field, inverse_depths: np.ndarray, rays:
         set_row(hits.normal, row, normal)
         set_row(hits.direction, row, end[0])
         for over_pixel, out in ((rays.across, hits.across), (rays.down, hits.down)):
-            ray_step = scaled(rejected(row_of(over_pixel, row), ray), 1 / per_depth)
+            ray_step = scaled(rejected(row_of(over_pixel, row), ray), 1 / ray_length)
             point_step, normal_step = hit_step(curvature, gradient, ray, distance, ray_step)
             step = direction_step(point, reflected, end, point_step, reflect_step(ray, normal, ray_step, normal_step))
             hits.footprint[row] = max(hits.footprint[row], length(step))

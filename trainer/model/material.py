@@ -16,7 +16,7 @@ GLASS_REFLECTANCE = ((GLASS - 1) / (GLASS + 1)) ** 2
 STEEL_DIP = 0.38  # with it the curve follows Fresnel's equations for chromium and iron, which stay level to 80 degrees
 DIP_PEAK = (1 / 7) * (6 / 7) ** 6
 DARKEST = 0.02  # reflectance, that of water
-CLEAR_COAT = 0.1  # a lower reflectance is no metal's; lacquers, glazes and glass differ by less than a measurement errs
+CLEAR_COAT = 0.1  # reflectance below which glass's is used: non-metals are too alike to tell apart
 
 TINT = Prior(evidence=0.02)  # the whole object's reflectance, where that is not 1
 GLOW = Prior(evidence=0.25)  # its diffuse light

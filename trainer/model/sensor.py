@@ -16,9 +16,9 @@ from ..capture.frame import Frame
 from ..solver.blocks import Block, Blocks, Prior
 
 POSE = Prior(sigma=(0.005, 0.01), evidence=0.07)  # radians and object radii
-ZOOM = Prior(sigma=(0.03,), evidence=0.002, coarsest_map=16)  # natural logarithm; outlines alone get it wrong
-DISTORTION = Prior(sigma=(0.2,), evidence=0.05, coarsest_map=16)  # on a short arc, errors of shape pass for some
-EXPOSURE = Prior(sigma=(0.5,), evidence=0.2)  # natural logarithm; edges in the map explain smaller shares
+ZOOM = Prior(sigma=(0.03,), evidence=0.002, coarsest_map=16)  # log focal length; outlines alone get it wrong
+DISTORTION = Prior(sigma=(0.2,), evidence=0.05, coarsest_map=16)  # k1; on short arcs, errors of shape mimic it
+EXPOSURE = Prior(sigma=(0.5,), evidence=0.2)  # log gain; the bar is high, since edges in the map mimic exposure
 FOLD = -0.14  # k1 times a pixel's squared radius; at -4/27 the lens folds the image back on itself
 TURN_SHARE = 0.1  # the orientations' weight in the gauge, beside the positions'; it matters on a straight path
 

@@ -65,7 +65,7 @@ def smoothness_rows(surface: Surface, near: np.ndarray, unknown: np.ndarray, ben
         factors.append(_hollowness(coefficients[supports[-1]]) / HOLLOW)
     residuals = np.concatenate([-(coefficients[nodes] * f).sum(1) for nodes, f in zip(supports, factors, strict=True)])
     if hollows:
-        residuals[-len(supports[-1]) :].clip(0, out=residuals[-len(supports[-1]) :])  # a bulge is held, not flattened
+        residuals[-len(supports[-1]) :].clip(0, out=residuals[-len(supports[-1]) :])  # a bulge gets no residual
     starts = np.cumsum(np.concatenate([[0], *(np.full(len(nodes), nodes.shape[1]) for nodes in supports)]))
     columns = unknown.take(np.concatenate([nodes.ravel() for nodes in supports]))
     values = np.concatenate([f.ravel() for f in factors]) / surface.cell * (columns >= 0)

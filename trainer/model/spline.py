@@ -12,7 +12,7 @@ from ..compute.vectors import Vector, along, dot, length, rejected, scaled, time
 SUPPORT = 64  # coefficients that reach a point
 MISS = -1.0  # the distance of a ray that hits nothing
 HIT_TOLERANCE = 2e-4  # cells
-EDGE_ON = -1e-3  # the spline's slope along a ray that bounds the derivatives of a grazing hit
+EDGE_ON = -1e-3  # cap on gradient . ray, so that a grazing hit never divides by zero
 
 # The four basis functions of a cell, by rising power of the position in it; then their two derivatives.
 _CUBICS = np.array([[1, 4, 1, 0], [-3, 0, 3, 0], [3, -6, 3, 0], [-1, 3, -3, 1]]) / 6

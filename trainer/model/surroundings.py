@@ -21,8 +21,8 @@ SIZE = 8  # cells along a cube face
 FAR = np.zeros(cubemap.shape(SIZE), np.float32)
 NODES, NODE_OF = np.unique(cubemap.owners(SIZE), return_inverse=True)  # a node that faces share counts once
 INVERSE_DEPTH = Prior(sigma=(0.1,), evidence=0.002, coarsest_map=1, is_positive=True)
-RELIEF = 0.15  # of the mean's sigma: that of the difference between neighbouring nodes
-LIMITS = (-0.05, 0.9)  # a little beyond infinity, so that errors there cancel
+RELIEF = 0.15  # sigma between neighbouring nodes, as a share of the mean's sigma
+LIMITS = (-0.05, 0.9)  # of a node; it may dip below 0, so that noise averages out
 FARTHEST = 0.002  # surroundings beyond it shift no reflection by more than a texel
 LEAST_COSINE = 0.3  # between a ray and its direction in the map; anything nearer than that would cut the object
 
@@ -52,7 +52,7 @@ def map_direction(inverse_depths: np.ndarray, point: Vector, ray: Vector) -> End
 
 @inlined
 def direction_step(point: Vector, ray: Vector, end: End, point_step: Vector, ray_step: Vector) -> Vector:
-    """The differential of `map_direction`, which gave `end`."""
+    """The differential of `map_direction`, which gave `end`, at a fixed inverse depth."""
     direction, inverse_depth = end
     step = along(scaled(ray_step, dot(along(direction, point, -inverse_depth), ray)), point_step, inverse_depth)
     return along(step, ray, -dot(step, direction) / dot(ray, direction))

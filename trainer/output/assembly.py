@@ -17,12 +17,7 @@ from .result import Result, cube_image, head_on_colours
 
 
 def assemble(
-    outcome: Outcome,
-    capture: Capture | BallCapture,
-    placement: Placement,
-    settings: Settings,
-    device: str,
-    progress: Progress,
+    outcome: Outcome, capture: Capture | BallCapture, placement: Placement, settings: Settings, progress: Progress
 ) -> Result:
     atlas = filled_by_blur(outcome.atlas, outcome.visibility) if settings.fill == "blur" else outcome.atlas
     height = settings.map_height or max(2 * (atlas.shape[1] - 1), MAP_HEIGHTS[0])
@@ -37,7 +32,7 @@ def assemble(
     cameras = capture.cameras if isinstance(capture, BallCapture) else cameras
     report = {
         "format_version": names.FORMAT_VERSION,
-        "settings": asdict(settings) | {"device": device, "map_height": height},
+        "settings": asdict(settings) | {"map_height": height},
         "frames": {"used": len(cameras)} | {key: getattr(capture, key, []) for key in ("missing", "empty")},
         "ball": capture.findings if isinstance(capture, BallCapture) else None,
         "object": {"centre": placement.centre.tolist(), "radius": placement.radius},

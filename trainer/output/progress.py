@@ -1,7 +1,7 @@
 """Turning each stage's own progress into events about the whole job, and timing the stages."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,6 +14,8 @@ from ..model import cubemap
 
 PREVIEW_HEIGHT = 192  # pixels; enough for a sidebar
 PREVIEW_INTERVAL = 1.0  # seconds; drawing one takes time from the solver
+
+Show = Callable[[float, np.ndarray | None], None]  # as `Progress.advance`
 
 
 class Progress:

@@ -31,7 +31,7 @@ CREW = np.radians([22.0, 22.0, 60.0])
 CREW_WEIGHT = 1e-3  # of a reflection of them, against another position's view of that direction
 
 
-def fuse_ball(capture: BallCapture, settings: Settings, device: str, progress: Progress) -> Outcome:
+def fuse_ball(capture: BallCapture, settings: Settings, progress: Progress) -> Outcome:
     frames = capture.frames
     surface = unit_sphere()
     rng = np.random.default_rng(settings.seed)
@@ -45,7 +45,7 @@ def fuse_ball(capture: BallCapture, settings: Settings, device: str, progress: P
             backdrop, material = match_backdrop(backdrop, scene, min(capture.spans), rng)
     with progress.stage("fuse"):
         surfels = seed_surfels(surface, SURFEL_SPACING, material, rng)
-        reflector = Reflector(surfels.to(device), surface, inverse_depths, material.dip)
+        reflector = Reflector(surfels.to(settings.device), surface, inverse_depths, material.dip)
         views = [_measured(reflector, *given) for given in zip(frames, rims, capture.spans, strict=True)]
         views = _without_crew(views, [frame.camera.position for frame in frames])
         filler = backdrop and _untrusted(backdrop)

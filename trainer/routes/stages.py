@@ -12,13 +12,13 @@ from ..capture.frame import Frame
 from ..capture.loading import KEPT_PIXELS
 from ..capture.overlay import tiles_of
 from ..fuse.fill import filled_smoothly, softened
-from ..fuse.radiance import Show, resolved_size, solve_map
+from ..fuse.radiance import resolved_size, solve_map
 from ..fuse.reflections import Reflections, measure_frames
 from ..model import sensor
 from ..model.material import Material
 from ..model.reflector import Reflector
 from ..model.surfels import seed_surfels
-from ..output.progress import Progress
+from ..output.progress import Progress, Show
 from ..paper.checkpoint import Checkpoint
 from ..paper.recipe import Recipe
 from ..paper.training import train
@@ -60,7 +60,7 @@ PRESETS = {
 }
 
 
-def ours(frames: list[Frame], settings: Settings, device: str, progress: Progress) -> Outcome:
+def ours(frames: list[Frame], settings: Settings, progress: Progress) -> Outcome:
     preset = PRESETS[settings.preset]
     rng = np.random.default_rng(settings.seed)
     with progress.stage("start"):
@@ -77,7 +77,7 @@ def ours(frames: list[Frame], settings: Settings, device: str, progress: Progres
     with progress.stage("splat"):
         steps = preset.steps if settings.steps is None else settings.steps
         surfels = seed_surfels(scene.surface, preset.surfel_spacing, material, rng)
-        reflector = Reflector(surfels.to(device), scene.surface, scene.inverse_depths)
+        reflector = Reflector(surfels.to(settings.device), scene.surface, scene.inverse_depths)
         reflector = train_surfels(reflector, scene.frames, rim, steps if verdict.belief else 0, progress.advance)
     with progress.stage("fuse"):
         views = measure_frames(reflector, scene.frames, rim, preset.fused_pixels)
@@ -108,11 +108,10 @@ def fuse(
     return atlas, trust
 
 
-def published(
-    frames: list[Frame], settings: Settings, device: str, progress: Progress, checkpoint: Checkpoint
-) -> Outcome:
+def published(frames: list[Frame], settings: Settings, progress: Progress, checkpoint: Checkpoint) -> Outcome:
     with progress.stage("splat"):
-        surfels, atlas, visibility = train(frames, Recipe.of(settings), device, settings.seed, progress, checkpoint)
+        recipe = Recipe.of(settings)
+        surfels, atlas, visibility = train(frames, recipe, settings.device, settings.seed, progress, checkpoint)
     clipped = np.float32(atlas[..., :3].max(-1, keepdims=True) >= 0.95).repeat(4, -1)
     atlas = filled_smoothly(atlas, (visibility > 0.5).astype(np.float32)) if settings.fill == "smooth" else atlas
     return Outcome(frames, Reflector(surfels, None), atlas, visibility, clipped, Material.named(None), False, {})

@@ -15,7 +15,7 @@ class Prior:
 
     sigma: tuple[float, ...] = (np.inf,)  # at first; a block's columns are split evenly among several
     evidence: float = 0.0  # the squared error that they must explain, over the squared error that they leave
-    coarsest_map: int = 0  # the smallest cube face with which they may move; at 0, outlines alone may move them
+    coarsest_map: int = 0  # held until the map's faces are this wide; 0 also solves them from outlines alone
     is_positive: bool = False
 
     def support(self, explained: Any, unexplained: Any) -> Any:

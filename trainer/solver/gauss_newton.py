@@ -13,9 +13,9 @@ from .preconditioner import Preconditioner
 from .skyline import Skyline
 
 CG_STEPS = 12
-ROUNDINGS = 3e-6 * 10.0 ** np.arange(9)  # from 30 times single precision's, until the diagonal dominates
+ROUNDINGS = 3e-6 * 10.0 ** np.arange(9)  # relative boosts of the diagonal, tried until Cholesky succeeds
 LONGEST_STEP = 0.8  # cells, which all but 2 % of the coefficients keep to
-CHANCE = 4.0  # times what as many parameters would explain of pure noise, which does not count as evidence
+CHANCE = 4.0  # times the error that a block would explain by fitting noise, which is discounted
 
 
 @dataclass(frozen=True)

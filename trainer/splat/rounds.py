@@ -12,10 +12,11 @@ import torch
 
 from ...parallel import each
 from ..capture.frame import Frame, stride_for
-from ..fuse.radiance import Show, dark_level, resolved_size, solve_map
+from ..fuse.radiance import dark_level, resolved_size, solve_map
 from ..fuse.reflections import measure, usable_pixels
 from ..model import sensor
 from ..model.reflector import Appearance, Reflector
+from ..output.progress import Show
 from .fits import fit_material, fit_tilt
 from .terms import COLUMNS, Terms, pixel_terms
 
