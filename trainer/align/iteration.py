@@ -120,9 +120,8 @@ def _linearised(task: Task, estimate: Estimate, probes: np.ndarray) -> tuple[Est
     rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
     columns = sensor.columns(scene.frames, rows.views, rows.ray, (rows.per_origin, rows.per_ray, rows.per_log_gain))
     columns |= surroundings.columns(estimate.blocks, hits.direction, rows.per_inverse_depth)
-    if not task.moves_blocks:
-        columns = {}
-    columns = {name: one for name, one in columns.items() if task.map_size >= estimate.blocks[name].prior.coarsest_map}
+    size = task.map_size if task.moves_blocks else -1
+    columns = {name: one for name, one in columns.items() if size >= estimate.blocks[name].prior.coarsest_map}
     observed = slice(len(task.points) + len(probes), None)
     return estimate, System(rows.residual, rows.fused(scene.surface), columns, eliminated, observed, independent)
 

@@ -78,10 +78,11 @@ def draw_samples(frames: list[Frame], count: int, rng: np.random.Generator) -> S
 
     def draw(job: tuple[Frame, np.random.Generator]) -> tuple[np.ndarray, ...]:
         frame, generator = job
-        insets = frame.insets.ravel()
-        inside = np.flatnonzero(insets > 0)
+        inside = np.flatnonzero(frame.insets)
         chosen = inside[generator.random(len(inside), np.float32) * len(inside) < count / len(frames)]
-        return pixel_centres(chosen, frame.camera.width), frame.linear(chosen), insets[chosen].astype(np.float32)
+        return pixel_centres(chosen, frame.camera.width), frame.linear(chosen), frame.insets.take(chosen)
 
     pixels, colours, insets = zip(*each(draw, zip(frames, rng.spawn(len(frames)), strict=True)), strict=True)
-    return Samples(_views(list(pixels)), np.concatenate(pixels), np.concatenate(colours), np.concatenate(insets))
+    return Samples(
+        _views(list(pixels)), np.concatenate(pixels), np.concatenate(colours), np.concatenate(insets, dtype="f")
+    )

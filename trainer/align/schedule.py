@@ -24,7 +24,7 @@ CELLS_ACROSS = 14  # of the first grid: few enough to solve quickly, and to carr
 OUTLINE_POINTS = 15_000
 SETTLING = 2  # iterations before the cameras may be blamed for what the rough hull does not fit
 RELAXED = np.radians(0.5)  # the start is done once a step turns the typical normal by less
-CONVERGED = 0.03  # texels of that turn at which a level of Align is done
+CONVERGED = 0.02  # texels of that turn at which a level of Align is done
 BLURRED = (4, 8, 16)  # sizes of the map on which the starts are compared
 SAMPLES = {4: 30_000, 8: 30_000, 16: 50_000, 32: 80_000}  # for each size; a larger one takes all of the effort's
 MATERIAL_SAMPLES = 80_000
@@ -42,8 +42,7 @@ class Effort:
 
 def _converge(task: Task, estimate: Estimate, iterations: int, enough: float) -> Estimate:
     for _ in range(iterations):
-        estimate = iterate(task, estimate)
-        if estimate.turn < enough:
+        if (estimate := iterate(task, estimate)).turn < enough:
             break
     return estimate
 

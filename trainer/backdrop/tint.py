@@ -13,7 +13,7 @@ from .view import DirectView
 
 SAMPLES = 150_000
 FEWEST = 300  # reflections of the backdrop by which it is judged
-LIKENESS = 0.6  # correlation with those, below which a backdrop is painted in, or moves with the camera
+LIKENESS = 0.4  # correlation with those; a painted-in backdrop has about 0, and a real one by a table 0.55
 DISPUTED = 0.3  # share of it; the same, where nothing reflects it
 WIDEST_FOOTPRINT = 0.15  # radians
 STEEPEST = 0.2  # share of the reflections that set the tint; metals differ at grazing angles

@@ -72,11 +72,7 @@ def completed(atlas: np.ndarray, trust: Trust, direct: DirectView) -> tuple[np.n
     atlas = cubemap.enlarged(atlas, size)
     trust, other = trust.enlarged(size), direct.trust.enlarged(size)
     share = np.maximum(other.visibility * other.dense, other.reached * (1 - trust.visibility))
-    merged = Trust(
-        reached=np.maximum(trust.reached, other.reached),
-        dense=np.maximum(trust.dense, share),
-        visibility=np.maximum(trust.visibility, other.visibility),
-        clipped=trust.clipped + share * (other.clipped - trust.clipped),
-        disputed=trust.disputed,
-    )
+    reached, visibility = np.maximum(trust.reached, other.reached), np.maximum(trust.visibility, other.visibility)
+    clipped = trust.clipped + share * (other.clipped - trust.clipped)
+    merged = Trust(reached, np.maximum(trust.dense, share), visibility, clipped, trust.disputed)
     return atlas + share * (cubemap.enlarged(direct.atlas, size) - atlas), merged

@@ -54,9 +54,7 @@ class Frame:
 
     def thinned(self, stride: int) -> Frame:
         """Every so-manyth pixel. The insets keep their values."""
-        colour, mask, insets = (
-            np.ascontiguousarray(a[::stride, ::stride]) for a in (self.colour, self.mask, self.insets)
-        )
+        colour, mask, insets = (array[::stride, ::stride].copy() for array in (self.colour, self.mask, self.insets))
         camera = respaced(self.camera, stride)
         return replace(self, camera=camera, colour=colour, mask=mask, insets=insets, stride=self.stride * stride)
 

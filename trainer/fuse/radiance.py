@@ -20,7 +20,7 @@ from ..model import cubemap
 from ..model.footprints import deposit_over, mean_over, taps_of
 from ..output.progress import Show
 from .reflections import Reflections
-from .reliability import reliability
+from .reliability import PerView, reliability
 
 SIZES = (64, 1024)  # smallest and largest side of a cube face
 SHARPEST = 0.15  # quantile of the footprints that sets the size
@@ -34,12 +34,10 @@ DARK = 0.015  # linear value below which an 8-bit frame's rounding outweighs eve
 
 @dataclass(frozen=True)
 class Solution:
-    """The lists have an array for each view, with a value for each of its reflections."""
-
     atlas: np.ndarray
-    errors: list[np.ndarray]  # (observed - predicted) / (observed + predicted), less in the dark
-    weights: list[np.ndarray]
-    reliability: list[np.ndarray]  # 0 to 1
+    errors: PerView  # (observed - predicted) / (observed + predicted), less in the dark
+    weights: PerView
+    reliability: PerView  # 0 to 1
 
 
 def resolved_size(views: list[Reflections]) -> int:

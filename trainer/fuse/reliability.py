@@ -22,12 +22,12 @@ LEAST_PIXELS, LEAST_VIEWS = 3, 5  # that show a patch, for it to be judged
 PASSING = 4.0  # times a patch's usual deviation, at which a view is taken to show something that was passing
 REJECTED = 1e-4  # the share that is left to what is surely wrong
 MATTE_PIXELS = 500_000  # are enough to find matte voxels by
-FAINTEST = 0.04  # error; a smaller one is never taken for that
+FAINTEST = 0.04  # error; a smaller one is never taken for something passing
+
+PerView = list[np.ndarray]  # a value for each of each view's reflections
 
 
-def reliability(
-    views: list[Reflections], errors: list[np.ndarray], weights: list[np.ndarray], step: int, toe: float
-) -> list[np.ndarray]:
+def reliability(views: list[Reflections], errors: PerView, weights: PerView, step: int, toe: float) -> PerView:
     """0 to 1 for each view's reflections, from the errors of one in `step` of them. Light below `toe` is dark."""
     jobs = partial(_steady_patches, views, errors, weights, step), partial(_matte, views, errors, step, toe)
     steady, matte = together(*jobs)
@@ -50,7 +50,7 @@ def reliability(
     return each(combined, range(len(views)))
 
 
-def _matte(views: list[Reflections], errors: list[np.ndarray], step: int, toe: float) -> np.ndarray:
+def _matte(views: list[Reflections], errors: PerView, step: int, toe: float) -> np.ndarray:
     step *= 1 + sum(map(len, errors)) // (step * MATTE_PIXELS)
     lit = compress(zip(views, errors, strict=True), well_lit([view.gain for view in views]))
     parts = ((view.voxel[::step], view.radiance[::step].sum(1), error[::step]) for view, error in lit)
@@ -58,9 +58,7 @@ def _matte(views: list[Reflections], errors: list[np.ndarray], step: int, toe: f
     return matte_voxels(voxels, np.log(light + 3 * toe), 2 * halves)
 
 
-def _steady_patches(
-    views: list[Reflections], errors: list[np.ndarray], weights: list[np.ndarray], step: int
-) -> np.ndarray:
+def _steady_patches(views: list[Reflections], errors: PerView, weights: PerView, step: int) -> np.ndarray:
     """For each view and node of a coarse map: 0 where it differs from most views, as when the photographer is there.
 
     Darker frames are neither judged nor asked, since they alone know how bright a highlight is."""

@@ -52,13 +52,11 @@ def smoothness_rows(surface: Surface, near: np.ndarray, unknown: np.ndarray, ben
     strides = np.array([near.shape[1] * near.shape[2], near.shape[2], 1])
     centres = np.flatnonzero(near)
     centres = centres[(unknown.take(centres[:, None] + NEIGHBOURS[::2] @ strides) >= 0).any(1)]
-    supports = [centres[:, None] + offsets @ strides for offsets, _ in STENCILS]
-    factors = [
-        stencil * near.take(nodes).all(1, keepdims=True) for nodes, (_, stencil) in zip(supports, STENCILS, strict=True)
-    ]
-    squares = sum(
-        (coefficients[nodes] * f).sum(1, keepdims=True) ** 2 for nodes, f in zip(supports, factors, strict=True)
-    )
+    supports, factors, squares = [], [], 0
+    for offsets, stencil in STENCILS:
+        supports.append(nodes := centres[:, None] + offsets @ strides)
+        factors.append(stencil * near.take(nodes).all(1, keepdims=True))
+        squares += (coefficients[nodes] * factors[-1]).sum(1, keepdims=True) ** 2
     factors = [f / (bend * (1 + squares / bend**2) ** 0.25) for f in factors]
     if hollows:
         supports.append(centres[np.abs(coefficients[centres]) < 0.6][:, None] + NEIGHBOURS @ strides)

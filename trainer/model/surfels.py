@@ -1,6 +1,6 @@
 """Surfels as a value, and how they are seeded on a surface."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -32,7 +32,7 @@ class Surfels:
         return len(self.positions)
 
     def tensors(self) -> dict[str, Tensor]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return dict(vars(self))
 
     def to(self, device: str) -> Surfels:
         return Surfels(**{name: tensor.detach().to(device) for name, tensor in self.tensors().items()})

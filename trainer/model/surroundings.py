@@ -90,10 +90,8 @@ def _relief_stiffness() -> np.ndarray:
 
 
 def blocks() -> Blocks:
-    return {
-        "inverse depth": Block(INVERSE_DEPTH, np.zeros(1)),
-        "relief": Block(Prior(coarsest_map=1), np.zeros(len(NODES)), stiffness=_relief_stiffness()),
-    }
+    relief = Block(INVERSE_DEPTH, np.zeros(len(NODES)), stiffness=_relief_stiffness())
+    return {"inverse depth": Block(INVERSE_DEPTH, np.zeros(1)), "relief": relief}
 
 
 def tied(solved: Blocks) -> Blocks:

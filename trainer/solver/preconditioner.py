@@ -29,10 +29,8 @@ class Preconditioner:
         entries[skyline.column_offsets[lower.col] + PANEL * lower.row.astype(np.int64)] += lower.data
         self._factor = skyline.factorise(entries, rounding)
         self._add_border(coupling.reshape(skyline.count, -1), rounding)
-        self._sparse_inverses = {
-            name: np.linalg.inv((part.T @ part).toarray() + blocks[name].precision)
-            for name, part in jacobian.sparse.items()
-        }
+        hessians = {name: (part.T @ part).toarray() + blocks[name].precision for name, part in jacobian.sparse.items()}
+        self._sparse_inverses = {name: np.linalg.inv(hessian) for name, hessian in hessians.items()}
         self._add_gauge()
 
     def _add_border(self, coupling: np.ndarray, rounding: float) -> None:

@@ -39,9 +39,8 @@ class Plate:
 
     def face(self, local: np.ndarray, curvature: float) -> np.ndarray:
         """About the distance in front of the sphere, or plane, that passes through the rim."""
-        return local[..., 2] * np.sqrt(1 - curvature**2 * np.mean(self.radii**2)) + 0.5 * curvature * (
-            np.square(local).sum(-1) - np.mean(self.radii**2)
-        )
+        squared = np.mean(self.radii**2)
+        return local[..., 2] * np.sqrt(1 - curvature**2 * squared) + 0.5 * curvature * ((local**2).sum(-1) - squared)
 
     def places(self, origins: np.ndarray, rays: np.ndarray, curvature: float) -> np.ndarray:
         """Where on the face each ray lands, as a direction from behind the plate."""

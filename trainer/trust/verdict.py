@@ -66,10 +66,10 @@ def examine(estimate: Estimate, rng: np.random.Generator) -> Verdict:
     scene = estimate.scene
     samples, light = draw_samples(scene.frames, SAMPLES, rng).clean(scene.frames, 2 * estimate.mask_error)
     hits = scene.cast(samples)
-    usable = np.flatnonzero(hits.escapes & (hits.footprint < 2 * np.median(hits.footprint)))
     outline_error = estimate.mask_error * pixel_span(scene.frames)
-    if not len(usable):
+    if not hits.escapes.any():
         return Verdict(0, 0, outline_error)
+    usable = np.flatnonzero(hits.escapes & (hits.footprint <= 2 * np.median(hits.footprint[hits.escapes])))
     hits, light, views = hits.take(usable), light[usable], samples.views[usable]
     toe = np.median(light / scene.material.reflectance) + 1e-12  # errors are relative to the diffuse light too
     values = np.log(scene.material.incoming(light, hits.normal, hits.cosine).sum(1) + toe)

@@ -1,6 +1,6 @@
 """Which directions were seen sharply enough, by views that agree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -35,9 +35,8 @@ class Trust:
         return f"{cause} Something may have moved, or be near the object." if self.disputed > DISPUTED else None
 
     def enlarged(self, size: int) -> Trust:
-        masks = self.reached, self.dense, self.visibility, self.clipped
-        reached, dense, visibility, clipped = (cubemap.enlarged(mask, size) for mask in masks)
-        return Trust(reached, dense, visibility, clipped, self.disputed)
+        masks: dict = {name: cubemap.enlarged(mask, size) for name, mask in vars(self).items() if np.ndim(mask)}
+        return replace(self, **masks)
 
 
 def _soft_step(ratio: np.ndarray, power: int) -> np.ndarray:
