@@ -83,6 +83,4 @@ def draw_samples(frames: list[Frame], count: int, rng: np.random.Generator) -> S
         return pixel_centres(chosen, frame.camera.width), frame.linear(chosen), frame.insets.take(chosen)
 
     pixels, colours, insets = zip(*each(draw, zip(frames, rng.spawn(len(frames)), strict=True)), strict=True)
-    return Samples(
-        _views(list(pixels)), np.concatenate(pixels), np.concatenate(colours), np.concatenate(insets, dtype="f")
-    )
+    return Samples(_views(list(pixels)), *(np.concatenate(part, dtype="f") for part in (pixels, colours, insets)))

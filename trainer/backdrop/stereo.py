@@ -12,7 +12,7 @@ from ..model import surroundings
 from ..solver.gauss_newton import solve_alone
 
 SIZES = (16, 16, 32, 32, 64, 64, 128, 128)  # of the map, in each iteration
-SIGMA = 0.0015  # of the difference between the changes to neighbouring nodes' inverse depths
+SIGMA = 0.002  # of the difference between the changes to neighbouring nodes' inverse depths
 
 
 def refined_depths(inverse_depths: np.ndarray, origins: np.ndarray, rays: np.ndarray, light: np.ndarray) -> np.ndarray:

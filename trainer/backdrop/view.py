@@ -16,7 +16,7 @@ from ..trust.visibility import Trust, assess
 from .stereo import refined_depths
 
 PIXELS = (20_000, 1_000_000)  # the fewest that are worth a map, and the most that are used
-STEREO_PIXELS = 120_000
+STEREO_PIXELS = 60_000
 MAP_SIZE = 256
 CELLS = 32  # along a cube face; each is judged as a voxel of the surface is
 

@@ -28,11 +28,11 @@ def _rise(cosine: Any, dip: float) -> Any:
     """From 0 head on to 1 at grazing angles, as Fresnel's equations for glass go.
 
     `dip` lowers it most at 82 degrees, as in Hoffman's "Fresnel Equations Considered Harmful" (2019)."""
-    refracted = (GLASS * GLASS - 1 + cosine * cosine) ** 0.5
+    refracted = np.sqrt(GLASS * GLASS - 1 + cosine * cosine)
     across = (cosine - refracted) / (cosine + refracted)
     within = (GLASS * GLASS * cosine - refracted) / (GLASS * GLASS * cosine + refracted)
     rise = (0.5 * (across * across + within * within) - GLASS_REFLECTANCE) / (1 - GLASS_REFLECTANCE)
-    return rise - dip * cosine * (1 - cosine) ** 6 / DIP_PEAK
+    return rise - dip * cosine * (1 - cosine) ** 6 / DIP_PEAK if dip else rise
 
 
 @inlined

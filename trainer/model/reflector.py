@@ -68,8 +68,8 @@ class Reflector:
         pixels, places, alpha = (array[alpha > MIN_ALPHA] for array in (pixels, places, alpha))
         positions = sensor.pixel_centres(pixels, camera.width)
         rays = sensor.rays(camera, positions, pixel_size)
-        blended = np.split(_at(buffers.features, places) / alpha[:, None], 3, 1)
-        tilts, diffuse, reflectance = map(np.ascontiguousarray, blended)
+        blended = np.split(_at(buffers.features, places).T / alpha, 3)
+        tilts, diffuse, reflectance = (np.stack(planes, 1) for planes in blended)
         if self.surface is None:
             hits = _unsurfaced(unit(rays.direction), unit(_at(buffers.normal, places)))
         else:

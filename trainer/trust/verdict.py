@@ -11,7 +11,7 @@ from ..capture.frame import Frame, pixel_span
 from ..capture.overlay import tiles_of
 from .consistency import SIDE, cells_of, judge, pair_errors, voxels_of
 
-SAMPLES = 300_000
+SAMPLES = 160_000
 VOXEL_PIXELS = 4.0  # across a voxel, at least
 BELIEVED = (0.1, 0.3)  # shares of the surface that mirror: nothing is trusted, and the directions decide for themselves
 BELIEVED_DESPITE_OUTLINES = (0.5, 0.8)
