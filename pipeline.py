@@ -71,10 +71,10 @@ def reconstruct(
         from .footage.preparation import make_capture
         from .trainer.reconstruction import reconstruct_listed
 
-        listed = make_capture(footage, settings.colour_space, steps, settings.device)
+        shots = make_capture(footage, settings.colour_space, steps, settings.device)
         settings = replace(settings, colour_space=None, up="+Z")  # as the prepared capture is
         rest = within(listener, SHARES, "train")
-        return reconstruct_listed(listed[0].source, listed, output, settings, rest, preview)
+        return reconstruct_listed(shots[0].source, shots, output, settings, rest, preview, bool(footage.poses))
 
 
 def _ball(footage: Footage, settings: Settings, work: Work, listener: Listener) -> BallCapture | None:

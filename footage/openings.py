@@ -8,7 +8,8 @@ from scipy import ndimage
 
 from ..formats.sphere import unit
 from ..parallel import each
-from .closeups import LEAST_NOISE, SIDE, WHOLLY_CLEAR, WINDOW, CloseUp, Plane, blurred, closed, neighbours, opened
+from ..trainer.backdrop.ground import LEAST_NOISE, Plane, blurred, neighbours
+from .closeups import SIDE, WHOLLY_CLEAR, WINDOW, CloseUp, closed, opened
 from .outlines import Outline
 from .voxels import silhouette, voters, votes, voxel_grid
 

@@ -8,8 +8,8 @@ from scipy.spatial import KDTree
 from ..formats.contact_sheet import MaskError
 from ..formats.poses import upright
 from ..parallel import each
+from ..trainer.backdrop.ground import find_ground
 from .closeups import CloseUp
-from .ground import find_ground
 from .openings import find_openings
 from .outlines import Outline, extent, snap, trace_rough, with_holes
 from .shape import fit_shape, place_outlines, refine_shape

@@ -8,7 +8,8 @@ from scipy import ndimage
 
 from ..formats.sphere import unit
 from ..parallel import each
-from .closeups import SIDE, CloseUp, Plane, closed, opened
+from ..trainer.backdrop.ground import Plane
+from .closeups import SIDE, CloseUp, closed, opened
 from .ground import compare_with_ground
 from .outlines import largest_component
 from .voxels import silhouette, voters, votes, voxel_grid

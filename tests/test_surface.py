@@ -10,14 +10,14 @@ from panoless.trainer.capture.loading import cut_out
 from panoless.trainer.model import sensor
 from panoless.trainer.model.hits import cast
 from panoless.trainer.model.sensor import Sensor, pixel_centres
-from panoless.trainer.model.surroundings import FAR
+from panoless.trainer.model.surroundings import sphere
 from panoless.trainer.start.hull import Cone
 from scipy import ndimage
 from shapes import CAMERA, ELLIPSOID, POINTS, two_balls
 
 
 def hits_of(surface, camera, pixels, inverse_depth=0.0):
-    return cast(surface, sensor.rays(camera, pixels), FAR + np.float32(inverse_depth))
+    return cast(surface, sensor.rays(camera, pixels), sphere(inverse_depth))
 
 
 @pytest.mark.parametrize("k1", [-0.5, 0.3])

@@ -54,9 +54,17 @@ def reconstruct(
 
 
 def reconstruct_listed(
-    source: Path, listed: list[ListedFrame], output: Path, settings: Settings, listener: Listener, preview: Path | None
+    source: Path,
+    listed: list[ListedFrame],
+    output: Path,
+    settings: Settings,
+    listener: Listener,
+    preview: Path | None,
+    has_own_world: bool = True,
 ) -> Result:
-    """The same, for a caller who already has the frames that `source` lists."""
+    """The same, for a caller who already has the frames that `source` lists.
+
+    Poses that PanoLess solved have no world of their own, so theirs is turned until the ground is level."""
     output = check_replaceable(output, "result", capture_files(source, listed))
     preview = check_preview(preview, output, capture_files(source, listed)) if preview else None
     is_paper = settings.preset == "paper"
@@ -64,12 +72,15 @@ def reconstruct_listed(
     with importing():
         with progress.stage("read"), _torch_loading():
             capture = load_capture(listed, settings.colour_space, np.inf if is_paper else KEPT_PIXELS)
-            placement, frames = place(capture.frames, source)
+            placement, frames = place(capture.frames, source, keeps_origin=has_own_world and not is_paper)
             _mention_skipped(capture, progress)
+        from .backdrop.ground import ground_of, levelled
         from .paper.checkpoint import Checkpoint
         from .routes import stages
     if not is_paper:
-        return _run(partial(stages.ours, frames), capture, placement, output, settings, progress)
+        if (ground := ground_of(frames)) and not has_own_world:
+            frames, ground = levelled(frames, ground)
+        return _run(partial(stages.ours, frames, ground), capture, placement, output, settings, progress)
     checkpoint = Checkpoint(output, frames, settings, progress.warn)
     route = partial(stages.published, frames, checkpoint=checkpoint)
     result = _run(route, capture, placement, output, settings, progress)

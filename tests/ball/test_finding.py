@@ -15,7 +15,7 @@ from panoless.formats.errors import PanoLessError
 from panoless.trainer.model.hits import cast
 from panoless.trainer.model.material import STEEL_DIP, fresnel
 from panoless.trainer.model.sensor import rays
-from panoless.trainer.model.surroundings import FAR
+from panoless.trainer.model.surroundings import sphere
 from panoless.trainer.start.sphere import unit_sphere
 from PIL import Image
 from tripod import Shoot, conductor, normalised
@@ -108,7 +108,7 @@ def test_shuffled_brackets_are_sorted_into_their_positions(tmp_path):
 def test_the_closed_form_is_the_trainers_image_model(x, y, focal, inverse_depth):
     camera = ball_camera(Ellipse.circle(x, y, 90), (640, 480), focal)
     pixels = np.float32([x, y]) + np.random.default_rng(0).uniform(-60, 60, (50, 2)).astype(np.float32)
-    hits = cast(unit_sphere(), rays(camera, pixels), FAR + np.float32(inverse_depth))
+    hits = cast(unit_sphere(), rays(camera, pixels), sphere(inverse_depth))
     np.testing.assert_allclose(headings(camera, pixels, inverse_depth)[0], hits.direction, atol=2e-3)
     np.testing.assert_allclose(reflections(camera, hits.direction, inverse_depth)[0], pixels, atol=0.1)
 

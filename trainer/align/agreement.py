@@ -12,6 +12,7 @@ from ..trust.consistency import matte_voxels
 
 TOE = 0.25  # of the median radiance: darker values are compared linearly, brighter ones by ratio
 HIGHLIGHTS = 0.98  # quantile at which unclipped frames are clipped, so that a sun's few pixels do not steer
+LEAST_RANGE = 30.0  # toes below which they are never clipped
 LEAST_NOISE = 0.01  # in compressed values
 OUTLIER = 2.0  # deviations at which a residual's weight is halved
 MATTE_WEIGHT = 1e-5
@@ -29,7 +30,7 @@ class Tone:
     def fitted(cls, radiance: np.ndarray, ceiling: float) -> Tone:
         """From some well-lit (N, 3) radiances, and the lowest at which any frame clips."""
         toe = TOE * max(float(np.median(radiance @ LUMINANCE)), 0.1 * float(radiance.mean()), 1e-12)
-        return cls(toe, min(ceiling, max(float(np.quantile(radiance, HIGHLIGHTS)), toe)))
+        return cls(toe, min(ceiling, max(float(np.quantile(radiance, HIGHLIGHTS)), LEAST_RANGE * toe)))
 
     def compress(self, radiance: np.ndarray) -> np.ndarray:
         return np.log(np.minimum(radiance, np.float32(self.ceiling)) * np.float32(1 / self.toe) + np.float32(1))
@@ -64,7 +65,8 @@ def fit_map(
     errors = observed
     robust = weights
     for step in range(3):
-        nodes += reading.T @ (robust[:, None] * errors) / (reading.T @ robust + np.float32(1e-20))[:, None]
+        mass = reading.T @ robust
+        nodes += reading.T @ (robust[:, None] * errors) / (mass[:, None] + np.float32(1e-20))
         errors = observed - reading @ nodes
         if step == 1 and voxels is not None:
             is_matte = matte_voxels(voxels, observed @ CHANNEL_MIX, errors @ CHANNEL_MIX)[voxels]
@@ -76,8 +78,16 @@ def fit_map(
             local = (reading.T @ (relative * squares) + 2 * typical) / (reading.T @ relative + 2)
             robust = weights / (reading @ local + np.float32(typical) + squares / OUTLIER**2)
     atlas = np.column_stack([nodes, nodes @ CHANNEL_MIX])[cubemap.owners(size)].reshape(cubemap.shape(size))
+    atlas[..., 3] = _filled(atlas[..., 3], mass[cubemap.owners(size)].reshape(atlas.shape[:3]))
     scales = np.sqrt(robust)
     return Agreement(atlas, observed - errors, errors, scales, scales[:, None] * map_slopes(atlas, directions))
+
+
+def _filled(values: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """Nodes that had few samples are drawn towards their neighbours, so that no slope leads into an empty texel."""
+    sums = np.zeros((*values.shape, 4), np.float32)
+    sums[..., 0], sums[..., 3] = values * mass, mass
+    return cubemap.smooth_mean(sums, 0.02 * float(np.median(mass[mass > 0])))[..., 0]
 
 
 def map_columns(directions: np.ndarray, agreement: Agreement) -> scipy.sparse.csr_array:

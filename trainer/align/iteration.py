@@ -9,16 +9,17 @@ from scipy import ndimage
 from ...formats.contact_sheet import MaskError
 from ...parallel import together
 from ..capture.frame import well_lit
-from ..model import cubemap, sensor, surroundings
+from ..model import cubemap, depths, sensor
 from ..model.footprints import CHANNEL_MIX
 from ..model.hits import Hits
 from ..model.smoothness import BEND, smoothness_rows
 from ..model.surface import Surface
+from ..model.surroundings import PROP
 from ..solver.gauss_newton import SplinePrior, System, solve
 from ..solver.skyline import Skyline
 from ..trust.consistency import voxels_of
 from .agreement import Agreement, Tone, fit_map, map_columns
-from .estimate import Estimate, Scene
+from .estimate import Estimate, Observed, Scene
 from .exposure import exposure_step
 from .observations import Outline, Samples, rays_of
 from .rows import Rows, eikonal_rows, outline_rows, point_rows, reflection_rows
@@ -32,6 +33,8 @@ OUTLINE_STEP_SIGMA = 10.0  # without reflections; more damping would keep the hu
 GRAZING = 0.3  # cosine at which a pixel's weight is halved
 CODE_STEP = 1 / 255 / 12.92  # linear size of the darkest 8-bit step
 ROUNDING = 0.1  # compressed size of that step at which a pixel's weight is halved
+RADIOMETRIC = {"vignetting", "shoulder", "reflectance"}
+PROP_MARGIN = np.radians(5)
 FEWEST_REFLECTIONS = 500
 NO_SHAPE = "No one shape fits the outlines; check that each mask and pose belongs to its frame, and the lens."
 
@@ -42,6 +45,7 @@ class Task:
 
     outline: Outline | None
     samples: Samples | None = None  # None fits the outlines alone
+    backdrop: Samples | None = None  # texels that show the surroundings directly
     map_size: int = 0
     points: np.ndarray = field(default_factory=lambda: np.empty((0, 3)))  # a plate's rim; its offset is solved
     point_sigma: float = np.inf  # object radii
@@ -75,7 +79,7 @@ def iterate(task: Task, estimate: Estimate) -> Estimate:
     moved = surface.moved(change, free) if task.region is None else moved
     if moved.node_values().min() >= 0:
         raise MaskError(NO_SHAPE)
-    return replace(estimate, surface=moved, blocks=surroundings.tied(blocks), turn=turn)
+    return replace(estimate, surface=moved, blocks=depths.tied(blocks), turn=turn)
 
 
 def _prior(task: Task, surface: Surface, near: np.ndarray, free: np.ndarray) -> SplinePrior:
@@ -100,30 +104,44 @@ def _linearised(task: Task, estimate: Estimate, probes: np.ndarray) -> tuple[Est
         independent += INDEPENDENT_ERRORS * len(scene.frames)
     offset = np.arange(sum(len(part.views) for part in parts))[:, None] < len(task.points)
     eliminated = scipy.sparse.csr_array(offset / np.sqrt(offset.sum() or 1), dtype=np.float32)
-    hits = scene.cast(task.samples) if task.samples else Hits.blank(0)
-    usable = np.flatnonzero(hits.escapes & (np.count_nonzero(hits.escapes) >= FEWEST_REFLECTIONS))
-    hits = hits.take(usable)
-    if task.samples and len(usable):
-        samples = task.samples[usable]
-        agreement, tone = _compared(samples, hits, scene, task.map_size, 2 * estimate.mask_error)
+    hits = Hits.blank(0)
+    seen = task.samples and _observed(task.samples, task.backdrop if estimate.has_backdrop else None, scene)
+    if seen and len(usable := np.flatnonzero(seen.hits.escapes & (seen.hits.layer != PROP))) >= FEWEST_REFLECTIONS:
+        samples = seen.take(usable)
+        hits = samples.hits
+        agreement, tone = _compared(samples, scene, task.map_size, 2 * estimate.mask_error)
         reflected, by_map, exposure = together(
-            lambda: reflection_rows(scene.surface, scene.inverse_depths, hits, agreement.slopes),
+            lambda: reflection_rows(scene.surface, hits, agreement.slopes),
             lambda: map_columns(hits.direction, agreement),
             lambda: exposure_step(estimate.blocks["exposure"], agreement, samples.views, tone),
         )
-        reflected.per_log_gain[:] = agreement.scales * (agreement.per_log_gain @ CHANNEL_MIX)
+        is_unclipped = samples.radiance < tone.ceiling
+        reflected.per_log_gain[:] = agreement.scales * ((agreement.per_log_gain * is_unclipped) @ CHANNEL_MIX)
+        reflected.recorded[:] = samples.colours @ CHANNEL_MIX
         parts.append(reflected._replace(views=samples.views, residual=agreement.residual))
-        independent += len(samples)
+        independent += len(usable)
         eliminated = scipy.sparse.block_diag([eliminated, by_map], "csr")
         blocks = estimate.blocks | {"exposure": exposure}
         estimate = replace(estimate, blocks=blocks, atlas=tone.toe * np.expm1(agreement.atlas))
     rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
-    columns = sensor.columns(scene.frames, rows.views, rows.ray, (rows.per_origin, rows.per_ray, rows.per_log_gain))
-    columns |= surroundings.columns(estimate.blocks, hits.direction, rows.per_inverse_depth)
+    columns = sensor.columns(
+        scene.frames, rows.views, rows.ray, rows.recorded, (rows.per_origin, rows.per_ray, rows.per_log_gain)
+    )
+    columns |= depths.columns(estimate.blocks, hits, rows.per_inverse_depth)
+    if hits.is_direct.any():
+        is_reflected = np.pad(~hits.is_direct, (len(rows.views) - len(hits.distance), 0))
+        columns["reflectance"] = (rows.per_log_gain * is_reflected)[:, None]
     size = task.map_size if task.moves_blocks else -1
     columns = {name: one for name, one in columns.items() if size >= estimate.blocks[name].prior.coarsest_map}
+    for name in columns.keys() & RADIOMETRIC:  # the same least squares, but the solver sees how little they are known
+        columns[name] = columns[name] - eliminated @ (eliminated.T @ columns[name])
     observed = slice(len(task.points) + len(probes), None)
     return estimate, System(rows.residual, rows.fused(scene.surface), columns, eliminated, observed, independent)
+
+
+def _observed(reflected: Samples, direct: Samples | None, scene: Scene) -> Observed:
+    """Props' distances and edges are too rough to fit a shape to, so rays that pass near one count as ending on it."""
+    return replace(scene, surroundings=scene.surroundings.widened(PROP_MARGIN)).observe(reflected, direct)
 
 
 def fit_outline(outline: Outline, estimate: Estimate) -> tuple[Rows, float]:
@@ -138,13 +156,12 @@ def fit_outline(outline: Outline, estimate: Estimate) -> tuple[Rows, float]:
     return rows.weighted(scales), error
 
 
-def _compared(samples: Samples, hits: Hits, scene: Scene, size: int, rim: float) -> tuple[Agreement, Tone]:
+def _compared(samples: Observed, scene: Scene, size: int, rim: float) -> tuple[Agreement, Tone]:
     """Pixels within about `rim` pixels of the outline may be background."""
-    reading = samples.read(scene.frames)
-    radiance = scene.material.incoming(reading.light, hits.normal, hits.cosine)
+    hits, radiance = samples.hits, samples.radiance
     gains = np.array([frame.exposure[1] for frame in scene.frames], np.float32)[samples.views]
     some = slice(None, None, 1 + len(gains) // 20_000)
-    tone = Tone.fitted(radiance[some][well_lit(gains[some])], float(reading.ceiling.min()))
+    tone = Tone.fitted(radiance[some][well_lit(gains[some])], float(samples.ceiling.min()))
     weights = hits.cosine**2 / (hits.cosine**2 + GRAZING**2)
     weights /= 1 + (hits.footprint * size / cubemap.TEXEL) ** 2
     weights *= ((samples.insets - rim) / (rim + 1)).clip(1e-3, 1)

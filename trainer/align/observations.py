@@ -73,6 +73,23 @@ def draw_outline(frames: list[Frame], count: int, rng: np.random.Generator) -> O
     return Outline(_views(parts), np.concatenate(parts, dtype=np.float32))
 
 
+def draw_backdrop(frames: list[Frame], count: int, rng: np.random.Generator) -> Samples:
+    """Up to `count` random texels of the backdrops, as many from each view. They may lie beyond a frame's own part."""
+
+    def draw(job: tuple[Frame, np.random.Generator]) -> tuple[np.ndarray, np.ndarray]:
+        frame, generator = job
+        if not frame.backdrop:
+            return np.empty((0, 2)), np.empty((0, 3))
+        camera, clear = frame.backdrop_camera, np.flatnonzero(frame.backdrop.clear)
+        chosen = clear[generator.random(len(clear), np.float32) * len(clear) < count / len(frames)]
+        pixels = camera.unproject(pixel_centres(chosen, camera.width))[:, :2] * frame.camera.focal + frame.camera.centre
+        return pixels, frame.backdrop.colour.reshape(-1, 3)[chosen]
+
+    parts = list(zip(*each(draw, zip(frames, rng.spawn(len(frames)), strict=True)), strict=True))
+    pixels, colours = (np.concatenate(part, dtype="f") for part in parts)
+    return Samples(_views(list(parts[0])), pixels, colours, np.full(len(pixels), 255, np.float32))
+
+
 def draw_samples(frames: list[Frame], count: int, rng: np.random.Generator) -> Samples:
     """Up to `count` random pixels that the object wholly covers, as many from each view."""
 

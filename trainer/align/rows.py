@@ -25,6 +25,7 @@ class Rows(NamedTuple):
     views: np.ndarray  # (N,)
     point: np.ndarray  # (N, 3), where the spline is read
     ray: np.ndarray  # (N, 3)
+    recorded: np.ndarray  # (N,), the pixel's value
     residual: np.ndarray  # (N,); this and all that follows is weighted
     per_value: np.ndarray  # (N,), of the spline
     per_inverse_depth: np.ndarray  # (N,)
@@ -36,10 +37,10 @@ class Rows(NamedTuple):
     @classmethod
     def blank(cls, count: int) -> Rows:
         point, ray, *vectors = np.zeros((5, count, 3), np.float32)
-        return cls(np.zeros(count, np.int32), point, ray, *np.zeros((4, count), np.float32), *vectors)
+        return cls(np.zeros(count, np.int32), point, ray, *np.zeros((5, count), np.float32), *vectors)
 
     def weighted(self, scales: np.ndarray | float) -> Rows:
-        return Rows(*self[:3], *((array.T * np.asarray(scales, np.float32)).T for array in self[3:]))
+        return Rows(*self[:4], *((array.T * np.asarray(scales, np.float32)).T for array in self[4:]))
 
     def fused(self, surface: Surface) -> FusedRows:
         first, spline = np.empty(len(self.views), np.int32), np.empty((len(self.views), SUPPORT), np.float32)
@@ -74,20 +75,21 @@ def point_rows(surface: Surface, points: np.ndarray) -> Rows:
     return rows
 
 
-def reflection_rows(surface: Surface, inverse_depths: np.ndarray, hits: Hits, slopes: np.ndarray) -> Rows:
+def reflection_rows(surface: Surface, hits: Hits, slopes: np.ndarray) -> Rows:
     """The geometric derivatives, given the (N, 3) gradients of the predictions by their directions in the map."""
     rows = Rows.blank(len(slopes))._replace(point=hits.point, ray=hits.ray)
-    spread(_reflection_rows, len(slopes), surface.field, inverse_depths, hits, slopes, rows)
+    spread(_reflection_rows, len(slopes), surface.field, hits, slopes, rows)
     return rows
 
 
 @kernel
-def _reflection_rows(
-    start: int, stop: int, field: Field, inverse_depths: np.ndarray, hits: Hits, slopes: np.ndarray, rows: Rows
-) -> None:
+def _reflection_rows(start: int, stop: int, field: Field, hits: Hits, slopes: np.ndarray, rows: Rows) -> None:
     for row in range(start, stop):
-        adjoint = hit_adjoint(hits, row, inverse_depths, row_of(slopes, row))
-        per_ray, per_normal, per_point, rows.per_inverse_depth[row] = adjoint
+        per_ray, per_normal, per_point, rows.per_inverse_depth[row] = hit_adjoint(hits, row, row_of(slopes, row))
+        if not hits.distance[row]:  # it passed the object by
+            set_row(rows.per_origin, row, per_point)
+            set_row(rows.per_ray, row, per_ray)
+            continue
         point, ray = row_of(hits.point, row), row_of(hits.ray, row)
         rows.per_value[row], per_gradient, per_origin = trace_adjoint(field, point, ray, per_point, per_normal)
         set_row(rows.per_gradient, row, per_gradient)

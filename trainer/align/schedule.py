@@ -6,6 +6,7 @@ import numpy as np
 from scipy import ndimage
 
 from ...formats.contact_sheet import showing_masks
+from ..backdrop.ground import Plane
 from ..capture.frame import Frame
 from ..capture.overlay import tiles_of
 from ..model import cubemap
@@ -14,10 +15,11 @@ from ..model.surface import Surface
 from ..output.progress import Show
 from ..start.hull import carve
 from ..start.plate_start import better_plate
+from ..survey.rounds import finely_laid_out, on_ground, surveyed
 from .estimate import Estimate
 from .iteration import Task, fit_outline, iterate
 from .material import measure_material
-from .observations import Samples, draw_outline, draw_samples
+from .observations import Samples, draw_backdrop, draw_outline, draw_samples
 from .refinement import is_too_coarse, refined_region
 
 CELLS_ACROSS = 14  # of the first grid: few enough to solve quickly, and to carry a narrow arc's guess a long way
@@ -26,8 +28,10 @@ SETTLING = 2  # iterations before the cameras may be blamed for what the rough h
 RELAXED = np.radians(0.5)  # the start is done once a step turns the typical normal by less
 CONVERGED = 0.02  # texels of that turn at which a level of Align is done
 BLURRED = (4, 8, 16)  # sizes of the map on which the starts are compared
+SURVEYED = (16, 32, 64)  # sizes before which the searches are run again
 SAMPLES = {4: 30_000, 8: 30_000, 16: 50_000, 32: 80_000}  # for each size; a larger one takes all of the effort's
 MATERIAL_SAMPLES = 80_000
+BACKDROP_SAMPLES = 60_000
 FINE_ITERATIONS = 3  # at most, for a level on finer cells, where each takes four times as long
 POOL = 4  # times as many pixels as a level uses are drawn, so that a small region has enough
 
@@ -53,14 +57,18 @@ def fit_outlines(frames: list[Frame], surface: Surface, bend: float, iterations:
     return _converge(task, Estimate.first(frames, surface, Material.named(None)), iterations, 0).surface
 
 
-def start(frames: list[Frame], material: Material, effort: Effort, rng: np.random.Generator) -> Estimate:
+def start(
+    frames: list[Frame], material: Material, ground: Plane | None, effort: Effort, rng: np.random.Generator
+) -> Estimate:
     """The smoothest surface that touches every outline, from the visual hull, and a first look at the material."""
     with showing_masks(lambda: tiles_of(frames)):
         estimate = Estimate.first(frames, carve(frames, CELLS_ACROSS), material)
         task = Task(draw_outline(frames, OUTLINE_POINTS, rng))
         estimate = _converge(replace(task, moves_blocks=False), estimate, SETTLING, 0)
         estimate = _converge(task, estimate, effort.iterations, RELAXED)
-    return _with_material(draw_samples(frames, MATERIAL_SAMPLES, rng), estimate)
+    samples = draw_samples(frames, MATERIAL_SAMPLES, rng)
+    estimate = _with_material(samples, estimate)
+    return on_ground(estimate, ground, samples, rng) if ground else estimate
 
 
 @dataclass(frozen=True)
@@ -71,12 +79,15 @@ class _Levels:
     pool: Samples
     ranks: np.ndarray
     show: Show
+    rng: np.random.Generator  # of the surveys
 
     def samples(self, count: float) -> Samples:
         return self.pool[np.flatnonzero(self.ranks < count)]
 
     def run(self, sizes: tuple[int, ...], task: Task, estimate: Estimate, iterations: int) -> Estimate:
         for size in sizes:
+            if size in SURVEYED:
+                estimate = surveyed(estimate, self.samples(MATERIAL_SAMPLES), self.rng)
             level = replace(task, samples=self.samples(SAMPLES.get(size, self.effort.samples)), map_size=size)
             estimate = _converge(level, estimate, iterations, CONVERGED * cubemap.TEXEL / size)
             self.show(min(0.9, (np.log2(size) / 7) ** 2), estimate.atlas)
@@ -90,10 +101,10 @@ def align(first: Estimate, looks_matte: bool, effort: Effort, rng: np.random.Gen
     frames = first.listed
     pool = draw_samples(frames, effort.samples * (POOL if effort.refines else 1), rng)
     outline = draw_outline(frames, OUTLINE_POINTS, rng)
-    levels = _Levels(effort, pool, rng.random(len(pool)) * len(pool), show)
+    levels = _Levels(effort, pool, rng.random(len(pool)) * len(pool), show, np.random.default_rng(0))
     some = levels.samples(MATERIAL_SAMPLES)
     with showing_masks(lambda: tiles_of(frames)):
-        task = Task(outline)
+        task = Task(outline, backdrop=draw_backdrop(frames, BACKDROP_SAMPLES, levels.rng))
         estimate = None if looks_matte else levels.run(BLURRED, task, first, effort.iterations)
         if plate := better_plate(outline, some, first, estimate):
             task, estimate = plate.task, plate.estimate
@@ -104,7 +115,7 @@ def align(first: Estimate, looks_matte: bool, effort: Effort, rng: np.random.Gen
         if plate:
             estimate = replace(estimate, surface=plate.plate.closed(estimate.surface))
             estimate = replace(estimate, mask_error=fit_outline(outline, estimate)[1])
-    return _with_material(some, estimate)
+    return _with_material(some, finely_laid_out(estimate, levels.rng))
 
 
 def _sharpened(levels: _Levels, task: Task, estimate: Estimate, rng: np.random.Generator) -> Estimate:

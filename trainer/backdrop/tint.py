@@ -16,6 +16,7 @@ FEWEST = 300  # reflections of the backdrop by which it is judged
 LIKENESS = 0.4  # correlation with those; a painted-in backdrop has about 0, and a real one by a table 0.55
 DISPUTED = 0.3  # share of it; the same, where nothing reflects it
 WIDEST_FOOTPRINT = 0.15  # radians
+DIPS = np.linspace(0, 0.5, 11)  # of the Fresnel curve
 STEEPEST = 0.2  # share of the reflections that set the tint; metals differ at grazing angles
 
 
@@ -42,7 +43,12 @@ def match_backdrop(
     def excess(tried: Material) -> np.ndarray:
         return np.median(tried.incoming(colours, hits.normal, hits.cosine)[telling] / (light[telling] + 1e-12), 0)
 
+    def scatter(tried: Material) -> float:
+        ratios = np.log(tried.incoming(colours, hits.normal, hits.cosine)[:, 1] / (light[:, 1] + 1e-12) + 1e-3)
+        return float(np.abs(ratios - np.median(ratios)).mean())
+
     for _ in range(3 if material.source != "given" and material.reflectance.max() > CLEAR_COAT else 0):
         reflectance = (material.reflectance * excess(material)).clip(DARKEST, 1).astype(np.float32)
         material = replace(material, reflectance=reflectance, source="backdrop")
+        material = min((replace(material, dip=float(dip)) for dip in DIPS), key=scatter)
     return replace(direct, atlas=direct.atlas * np.append(excess(material), 1).astype(np.float32)), material

@@ -1,22 +1,20 @@
 """The backdrop's own map, and how it completes that of the reflections."""
 
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import numpy as np
 
-from ...formats.sphere import unit
 from ...parallel import each
-from ..capture.frame import Frame, well_lit
+from ..capture.frame import Frame
 from ..fuse.radiance import solve_map
 from ..fuse.reflections import Reflections
 from ..model import cubemap, sensor
-from ..model.surroundings import FAR, redirected
+from ..model.hits import cast_past
+from ..model.surroundings import Surroundings
 from ..trust.visibility import Trust, assess
-from .stereo import refined_depths
 
-PIXELS = (20_000, 1_000_000)  # the fewest that are worth a map, and the most that are used
-STEREO_PIXELS = 60_000
+FEWEST_PIXELS = 20_000  # that are worth a map
+NODE_PIXELS = 32  # at most, for each node of one face
 MAP_SIZE = 256
 CELLS = 32  # along a cube face; each is judged as a voxel of the surface is
 
@@ -27,41 +25,35 @@ class DirectView:
     trust: Trust
 
 
-def view_backdrop(frames: list[Frame], inverse_depths: np.ndarray, has_parallax: bool = True) -> DirectView | None:
-    """If the cameras' movement gives it parallax, the `inverse_depths` are only a first guess."""
+def view_backdrop(frames: list[Frame], surroundings: Surroundings, size: int = MAP_SIZE) -> DirectView | None:
     shown = sum(np.count_nonzero(frame.backdrop.clear) for frame in frames if frame.backdrop)
-    if shown < PIXELS[0]:
+    if shown < FEWEST_PIXELS:
         return None
     frames = [frame for frame in frames if frame.backdrop]
-    if has_parallax:
-        lit = list(compress(frames, well_lit([frame.gain for frame in frames])))
-        far = each(lambda frame: _measure(frame, FAR, shown / STEREO_PIXELS), lit)
-        origins = np.repeat([frame.camera.position for frame in lit], [len(view.weight) for view in far], 0)
-        rays, light = (np.concatenate(part) for part in zip(*((v.direction, v.radiance) for v in far), strict=True))
-        inverse_depths = refined_depths(inverse_depths, origins.astype(np.float32), rays, light)
-    views = each(lambda frame: _measure(frame, inverse_depths, shown / PIXELS[1]), frames)
-    solution = solve_map(views, MAP_SIZE, 2)
+    views = each(lambda frame: _measure(frame, surroundings, shown / (NODE_PIXELS * size**2)), frames)
+    solution = solve_map(views, size, 2)
     return DirectView(solution.atlas, assess(views, solution))
 
 
-def _measure(frame: Frame, inverse_depths: np.ndarray, thinning: float) -> Reflections:
+def _measure(frame: Frame, surroundings: Surroundings, thinning: float) -> Reflections:
     """At most one in so many clear texels, as if a perfect mirror at the camera had shown them."""
     assert frame.backdrop
     stride = int(np.ceil(np.sqrt(thinning)))
     rows, columns = stride * np.array(np.nonzero(frame.backdrop.clear[::stride, ::stride]))
-    camera = frame.whole_camera.resized(*frame.backdrop.clear.shape[::-1])
+    camera = frame.backdrop_camera
     positions = np.stack([columns, rows], 1) + 0.5
-    origin, ray, across, down = sensor.rays(camera, positions)
-    directions, right, below = (redirected(inverse_depths, origin, unit(ray + step)) for step in (0, across, down))
-    light, ceiling = sensor.read(replace(frame, camera=camera), positions, frame.backdrop.colour[rows, columns])
+    hits = cast_past(sensor.rays(camera, positions), surroundings)
+    kept = np.flatnonzero(hits.escapes)
+    hits, recorded = hits.take(kept), frame.backdrop.colour[rows[kept], columns[kept]]
+    light, ceiling = sensor.read(replace(frame, camera=camera), positions[kept], recorded)
     return Reflections(
-        *(directions, right - directions, below - directions, np.linalg.norm(right - directions, axis=1)),
+        *(hits.direction, hits.across, hits.down, hits.footprint),
         radiance=light,
         is_clipped=light >= ceiling,
         weight=np.ones(len(light), np.float32),
-        voxel=cubemap.cell_of(directions, CELLS).astype(np.int32),
+        voxel=cubemap.cell_of(hits.direction, CELLS).astype(np.int32),
         gain=frame.gain,
-        ceiling=frame.ceiling / float(frame.exposure.max()),
+        ceiling=float(sensor.ceiling(frame) / frame.exposure.max()),
         stride=stride,
     )
 

@@ -15,7 +15,7 @@ DARKER = 0.4  # of the median exposure; below it, a frame is one of the brackets
 
 @dataclass(frozen=True, eq=False)
 class Backdrop:
-    """The surroundings as a frame shows them directly. Its camera is the frame's `whole_camera`, resized."""
+    """The surroundings as a frame shows them directly. Its camera is the frame's `backdrop_camera`."""
 
     colour: np.ndarray  # (h, w, 3), float32: the whole undistorted photograph, in linear light as recorded
     clear: np.ndarray  # (h, w), bool: wholly background, and well away from the object
@@ -35,12 +35,18 @@ class Frame:
     stride: int = 1  # the arrays and the camera hold every so-manyth pixel, which keeps its own small size
     clip_level: float = np.inf  # of a floating-point `colour`, as in `Photo`
     backdrop: Backdrop | None = None  # unless the background is transparent or one colour
+    crew: np.ndarray | None = None  # whether the photographer stands at each of `model.crew.bearings`
     is_calibrated: bool = False  # its focal length is better known than reflections can tell it
 
     @property
     def whole_camera(self) -> Camera:
         left, top, width, height = self.window
         return respaced(self.camera, 1 / self.stride).cropped(-left, -top, width, height)
+
+    @property
+    def backdrop_camera(self) -> Camera:
+        assert self.backdrop
+        return self.whole_camera.resized(*self.backdrop.clear.shape[::-1])
 
     @property
     def ceiling(self) -> float:

@@ -18,6 +18,7 @@ MIN_BASELINE = np.radians(1.0)  # root-mean-square angle between the views below
 STILL = 1e-9  # of the cameras' largest coordinate; a smaller spread is rounding, even in georeferenced poses
 STRAY = 0.5  # of the object's apparent radius; a mask this far from the common centre is of something else
 SPECK = 0.05  # of the area of a mask's largest component; smaller ones are ignored
+PIVOT = 0.15  # object radii; the centre of a lopsided object that is seen from one side is no better defined
 RADIUS_QUANTILE = 0.9  # of the radii that the masks imply; the largest may be a mask that spills
 
 
@@ -33,15 +34,17 @@ class Placement:
         return camera.posed(camera.axes, camera.position * self.radius + self.centre)
 
 
-def place(frames: list[Frame], source: Path | None = None) -> tuple[Placement, list[Frame]]:
+def place(frames: list[Frame], source: Path | None = None, keeps_origin: bool = False) -> tuple[Placement, list[Frame]]:
     """Triangulate the masks' centres. Returns the frames with their cameras in the working frame.
 
-    `source` is named in a refusal."""
+    `source` is named in a refusal. With `keeps_origin`, a world whose origin was put at the object keeps that point."""
     with showing_masks(lambda: tiles_of(frames)):
-        return locate(frames, f"The cameras of {source}" if source else "The cameras")
+        return locate(frames, f"The cameras of {source}" if source else "The cameras", keeps_origin)
 
 
-def locate(frames: list[Frame], cameras: str = "The cameras") -> tuple[Placement, list[Frame]]:
+def locate(
+    frames: list[Frame], cameras: str = "The cameras", keeps_origin: bool = False
+) -> tuple[Placement, list[Frame]]:
     """`place`, for a caller who shows the masks itself."""
     rays, half_angles = map(np.array, zip(*each(_mask_cone, frames), strict=True))
     positions = np.array([frame.camera.position for frame in frames])
@@ -56,7 +59,8 @@ def locate(frames: list[Frame], cameras: str = "The cameras") -> tuple[Placement
             f"{cameras} do not look at one common object. Poses must be camera-to-world, looking along -Z with +Y up, "
             "and each mask must be of the same thing."
         )
-    placement = Placement(centre, float(np.quantile(distances * np.sin(half_angles), RADIUS_QUANTILE)))
+    radius = float(np.quantile(distances * np.sin(half_angles), RADIUS_QUANTILE))
+    placement = Placement(centre * (not keeps_origin or np.linalg.norm(centre) > PIVOT * radius), radius)
     return placement, [replace(frame, camera=placement.to_working(frame.camera)) for frame in frames]
 
 

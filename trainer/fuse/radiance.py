@@ -20,7 +20,7 @@ from ..model import cubemap
 from ..model.footprints import deposit_over, mean_over, taps_of
 from ..output.progress import Show
 from .reflections import Reflections
-from .reliability import PerView, reliability
+from .reliability import REJECTED, PerView, reliability
 
 SIZES = (64, 1024)  # smallest and largest side of a cube face
 SHARPEST = 0.15  # quantile of the footprints that sets the size
@@ -29,6 +29,7 @@ SHARPNESS_POWER = 1.5  # how strongly narrow footprints are preferred
 USUAL = 0.3  # quantile of the footprints below which none is preferred, lest one flat patch outvote the rest
 FILL_PRIOR = 0.2  # in fairly blurred pixels: what a node's neighbourhood counts for beside its own data
 PASS_SAMPLES = 5  # pixels to a node that suffice for a sharpening pass; the last one takes all, to average their noise
+TAINTED = 0.02  # share of the pixels; if more are rejected, the map is begun again without them
 DARK = 0.015  # linear value below which an 8-bit frame's rounding outweighs every other error
 
 
@@ -135,7 +136,10 @@ def solve_map(views: list[Reflections], size: int, passes: int, show: Show | Non
         factors = mean(deposit)
         return np.multiply(factors, atlas, out=factors)
 
-    atlas = mean(lambda sums, i: _deposit_radiance(sums, views[i], weights[i], darkest))
+    def blurred() -> np.ndarray:
+        return mean(lambda sums, i: _deposit_radiance(sums, views[i], weights[i], darkest))
+
+    atlas = blurred()
     for done in range(passes):
         if show:
             show(done / passes, atlas)
@@ -144,4 +148,7 @@ def solve_map(views: list[Reflections], size: int, passes: int, show: Show | Non
         if done in (0, 2):
             shares = reliability(views, errors, sharpness, skip * math.ceil(3 / skip), toe)
             weights = each(lambda pair: pair[0] * pair[1], zip(sharpness, shares, strict=True))
+        if done == 0 and np.mean(np.concatenate([share[::64] for share in shares]) < 10 * REJECTED) > TAINTED:
+            atlas = blurred()  # ratios cannot remove a rejected value where nothing else is seen
+            atlas = sharpened(0, skip)
     return Solution(atlas, errors, weights, shares)

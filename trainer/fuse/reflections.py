@@ -8,6 +8,7 @@ import numpy as np
 from ...parallel import each
 from ..capture.frame import Frame, stride_for
 from ..model import sensor
+from ..model.crew import without_crew
 from ..model.material import incoming
 from ..model.reflector import Appearance, Reflector
 from ..trust.consistency import voxels_of
@@ -36,6 +37,7 @@ def usable_pixels(reflector: Reflector, frame: Frame, rim: float) -> Appearance:
     """Those that reflect the surroundings, and are further than `rim` from the outline. One beside a reflection of
     the object is left out too: part of it may show the object, and a sliver of sky would stain a dark direction."""
     seen = reflector.seen_by(frame.camera, frame.insets > rim, 1 / frame.stride)
+    seen = seen._replace(hits=without_crew(seen.hits, [frame], np.zeros(1, int)))
     blocked = np.zeros_like(frame.mask)
     blocked.put(seen.pixels, seen.hits.bounce > 0)
     is_clear = cv2.dilate(blocked, np.ones((3, 3), np.uint8)).take(seen.pixels) == 0
@@ -57,7 +59,7 @@ def measure(seen: Appearance, frame: Frame, rim: float) -> Reflections:
         weight=(inside * shiny) ** 2,
         voxel=voxels_of(hits.point),
         gain=frame.gain,
-        ceiling=frame.ceiling / float(frame.exposure.max() * seen.shiniest),
+        ceiling=float(sensor.ceiling(frame) / frame.exposure.max() / seen.shiniest),
         stride=frame.stride,
     )
 

@@ -68,6 +68,20 @@ def deposit(atlas: np.ndarray, direction: Vector, channels: Lanes) -> None:
     add_to(atlas, 4 * (node + atlas.shape[1]), channels * lower)
 
 
+@inlined
+def at_nearest(values: np.ndarray, direction: Vector) -> float:
+    """One of the (6, size + 1, size + 1) values, without interpolation."""
+    size = values.shape[1] - 1
+    face, row, column = face_position(direction, size)
+    return 1.0 * values[face, max(0, min(int(row + 0.5), size)), max(0, min(int(column + 0.5), size))]
+
+
+def nearest(values: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """`at_nearest` for (..., 3) directions."""
+    face, row, column = face_position(np.moveaxis(directions, -1, 0), values.shape[1] - 1)
+    return values[face, (row + 0.5).astype(int), (column + 0.5).astype(int)]
+
+
 @kernel
 def _sample(start: int, stop: int, atlas: np.ndarray, directions: np.ndarray, values: np.ndarray) -> None:
     for index in range(start, stop):

@@ -3,13 +3,13 @@
 The functions take one channel in kernels, and whole arrays outside them.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from ..compute.jit import inlined
-from ..solver.blocks import Prior
+from ..solver.blocks import Block, Blocks, Prior
 
 GLASS = 1.5  # refractive index of the clear coat whose Fresnel curve stands for every material's
 GLASS_REFLECTANCE = ((GLASS - 1) / (GLASS + 1)) ** 2
@@ -18,6 +18,7 @@ DIP_PEAK = (1 / 7) * (6 / 7) ** 6
 DARKEST = 0.02  # reflectance, that of water
 CLEAR_COAT = 0.1  # reflectance below which glass's is used: non-metals are too alike to tell apart
 
+BRIGHTNESS = Prior(sigma=(0.3,), coarsest_map=1)  # log factor on the reflectance, which only a backdrop can tell
 TINT = Prior(evidence=0.02)  # the whole object's reflectance, where that is not 1
 GLOW = Prior(evidence=0.25)  # its diffuse light
 PRINT = Prior(evidence=1 / 3)  # a surfel's own change to both
@@ -59,6 +60,10 @@ def per_log_reflectance(light: Any, reflectance: Any, cosine: Any, dip: float) -
     return light * (fresnel(reflectance, cosine, dip) - (reflectance > GLASS_REFLECTANCE) * _rise(cosine, dip))
 
 
+def blocks() -> Blocks:
+    return {"reflectance": Block(BRIGHTNESS, np.zeros(1))}
+
+
 def harmonics(normals: np.ndarray) -> np.ndarray:
     """Nine functions that span nearly all of any diffuse shading."""
     x, y, z = normals.T
@@ -81,6 +86,9 @@ class Material:
     @property
     def is_diffuse(self) -> bool:
         return bool(self.glow.any())
+
+    def corrected(self, solved: Blocks) -> Material:
+        return replace(self, reflectance=self.reflectance * np.exp(solved["reflectance"].value, dtype=np.float32))
 
     def diffuse(self, normals: np.ndarray) -> np.ndarray:
         return (harmonics(normals) @ self.glow).clip(0) if self.is_diffuse else np.zeros_like(normals)

@@ -1,6 +1,6 @@
 """The reconstructed object, and what a camera sees of it."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from .optics import reflect
 from .spline import MISS
 from .surface import Surface
 from .surfels import Surfels
-from .surroundings import FAR
+from .surroundings import FAR, Surroundings
 
 TILT = Prior(sigma=(0.05,))  # radians, of one change to a surfel's correction of the normal
 MIN_ALPHA = 0.02  # less than this is not the object
@@ -49,7 +49,7 @@ class Reflector:
 
     surfels: Surfels
     surface: Surface | None
-    inverse_depths: np.ndarray = field(default_factory=FAR.copy)  # always in the working frame
+    surroundings: Surroundings = FAR  # always in the working frame
     dip: float = 0.0  # of the Fresnel curve
 
     def transformed(self, scale: float, shift: np.ndarray) -> Reflector:
@@ -74,7 +74,7 @@ class Reflector:
             hits = _unsurfaced(unit(rays.direction), unit(_at(buffers.normal, places)))
         else:
             depths = _at(buffers.median_depth[None], places)[:, 0] - self._margin
-            hits = cast(self.surface, rays, self.inverse_depths, depths, tilts)
+            hits = cast(self.surface, rays, self.surroundings, depths, tilts)
             alpha = (hits.distance > 0).astype(np.float32)
         return Appearance(pixels, positions, alpha, diffuse, reflectance, hits, self._shiniest, self.dip)
 

@@ -5,6 +5,7 @@ An effect of the camera lives in this file alone. It is a field of `Sensor`, a s
 """
 
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,10 @@ POSE = Prior(sigma=(0.005, 0.01), evidence=0.07)  # radians and object radii
 ZOOM = Prior(sigma=(0.03,), evidence=0.002, coarsest_map=16)  # log focal length; outlines alone get it wrong
 DISTORTION = Prior(sigma=(0.2,), evidence=0.05, coarsest_map=16)  # k1; on short arcs, errors of shape mimic it
 EXPOSURE = Prior(sigma=(0.5,), evidence=0.2)  # log gain; the bar is high, since edges in the map mimic exposure
+ROLLING = Prior(sigma=(0.01,), evidence=0.01, coarsest_map=32)  # radians of turn for each radian that is read out
+VIGNETTING = Prior(sigma=(1.0,), evidence=0.004, coarsest_map=16, is_positive=True)  # log gain over a squared tangent
+SHOULDER = Prior(sigma=(1.0,), evidence=0.004, coarsest_map=16, is_positive=True)
+STEEPEST = 0.95  # shoulder; at 1, white would stand for infinite light
 FOLD = -0.14  # k1 times a pixel's squared radius; at -4/27 the lens folds the image back on itself
 TURN_SHARE = 0.1  # the orientations' weight in the gauge, beside the positions'; it matters on a straight path
 
@@ -30,6 +35,10 @@ class Sensor(Camera):
     """A pinhole camera, and the effects that were solved on top of it. The methods stay the pinhole's."""
 
     k1: float = 0.0
+    vignetting: float = 0.0
+    shoulder: float = 0.0  # of the response curve
+    spin: tuple[float, ...] = (0.0, 0.0, 0.0)  # the camera's turn about the world's axes, over one radian of readout
+    scan: int = 1  # the image's axis along which it is read out
 
     @classmethod
     def of(cls, camera: Camera) -> Sensor:
@@ -53,15 +62,22 @@ def pixel_centres(pixels: np.ndarray, width: int) -> np.ndarray:
     return np.stack(np.divmod(pixels, width)[::-1], 1).astype(np.float32) + np.float32(0.5)
 
 
+def _tangents(camera: Camera, positions: np.ndarray) -> list[np.ndarray]:
+    return [(positions[:, axis] - float(camera.centre[axis])) / float(camera.focal[axis]) for axis in range(2)]
+
+
 def rays(camera: Camera, positions: np.ndarray, pixel_size: float = 1.0) -> Rays:
     """Through (N, 2) columns and rows. The footprints are the pinhole's, which distortion hardly changes."""
-    x, y = ((positions[:, axis] - float(camera.centre[axis])) / float(camera.focal[axis]) for axis in range(2))
+    camera = Sensor.of(camera)
+    x, y = _tangents(camera, positions)
     factor = np.ones_like(x)
-    if k1 := Sensor.of(camera).k1:
+    if k1 := camera.k1:
         bend = (k1 * (x * x + y * y)).clip(FOLD)
         for _ in range(4):  # Newton's method on factor (1 + bend factor^2) = 1
             factor = (1 + 2 * bend * factor**3) / (1 + 3 * bend * factor**2)
     direction = np.stack([factor * x, factor * y, np.ones_like(x)], 1, dtype=np.float32) @ camera.axes.T.astype("f")
+    if any(camera.spin):
+        direction += (factor * (x, y)[camera.scan])[:, None] * np.cross(np.float32(camera.spin), direction)
     constants = np.array([camera.position, *(pixel_size * camera.axes[:, :2] / camera.focal).T], np.float32)
     origin, across, down = constants[:, None].repeat(len(x), 1)
     return Rays(origin, direction, across, down)
@@ -69,7 +85,7 @@ def rays(camera: Camera, positions: np.ndarray, pixel_size: float = 1.0) -> Rays
 
 def pinhole(camera: Camera, pixels: np.ndarray) -> tuple[Camera, np.ndarray]:
     """For the rasteriser: a pinhole that sees the rays of some flat pixel indices, and its nearest pixels."""
-    if not Sensor.of(camera).k1 or not len(pixels):
+    if not (Sensor.of(camera).k1 or any(Sensor.of(camera).spin)) or not len(pixels):
         return camera, pixels
     seen = rays(camera, pixel_centres(pixels, camera.width))
     places = np.floor(camera.project(seen.origin + seen.direction)[0])
@@ -81,7 +97,20 @@ def pinhole(camera: Camera, pixels: np.ndarray) -> tuple[Camera, np.ndarray]:
 
 def gain(frame: Frame, positions: np.ndarray) -> np.ndarray:
     """(N, 3): the recorded value over the light that arrives, at (N, 2) columns and rows."""
-    return np.tile(frame.exposure.astype(np.float32), (len(positions), 1))
+    x, y = _tangents(frame.camera, positions)
+    falloff = np.exp(-Sensor.of(frame.camera).vignetting * (x * x + y * y), dtype=np.float32)
+    return falloff[:, None] * frame.exposure.astype(np.float32)
+
+
+def linearised(camera: Camera, recorded: np.ndarray) -> np.ndarray:
+    """The inverse of the response curve, which is straight in the dark and rolls off towards white."""
+    shoulder = Sensor.of(camera).shoulder
+    return recorded / np.sqrt(1 - shoulder * recorded * recorded) if shoulder else recorded
+
+
+def ceiling(frame: Frame) -> np.ndarray:
+    """The light at which a frame may clip, at a gain of 1."""
+    return linearised(frame.camera, np.array(frame.ceiling, np.float32))
 
 
 class Reading(NamedTuple):
@@ -92,7 +121,7 @@ class Reading(NamedTuple):
 def read(frame: Frame, positions: np.ndarray, recorded: np.ndarray) -> Reading:
     """The sensor's inverse, for (N, 3) linear values."""
     gains = gain(frame, positions)
-    return Reading(recorded / gains, np.float32(frame.ceiling) / gains)
+    return Reading(linearised(frame.camera, recorded) / gains, ceiling(frame) / gains)
 
 
 def blocks(frames: list[Frame]) -> Blocks:
@@ -102,6 +131,9 @@ def blocks(frames: list[Frame]) -> Blocks:
         "zoom": Block(replace(ZOOM, evidence=1e30) if frames[0].is_calibrated else ZOOM, np.zeros(1)),
         "distortion": Block(DISTORTION, np.zeros(1)),
         "exposure": Block(EXPOSURE, np.zeros((len(frames), 3))),
+        "rolling shutter": Block(ROLLING, np.zeros((len(frames), 3))),
+        "vignetting": Block(VIGNETTING, np.zeros(1)),
+        "shoulder": Block(SHOULDER, np.zeros(1)),
     }
 
 
@@ -116,17 +148,32 @@ def corrected(frames: list[Frame], solved: Blocks) -> list[Frame]:
     factor = growth(solved)
     turns = Rotation.from_rotvec(solved["pose"].value[:, :3]).as_matrix()
 
-    def one(frame: Frame, turn: np.ndarray, shift: np.ndarray, log_gain: np.ndarray) -> Frame:
-        camera = Sensor.of(frame.camera.posed(turn @ frame.camera.axes, (frame.camera.position + shift) * factor))
-        camera = replace(camera, focal=tuple(np.multiply(camera.focal, factor)), k1=solved["distortion"].value.item())
-        return replace(frame, camera=camera, exposure=frame.exposure * np.exp(log_gain))
+    shared = {
+        "k1": solved["distortion"].value.item(),
+        "vignetting": solved["vignetting"].value.item(),
+        "shoulder": solved["shoulder"].value.clip(max=STEEPEST).item(),
+    }
 
-    return list(map(one, frames, turns, solved["pose"].value[:, 3:], solved["exposure"].value, strict=True))
+    def one(view: int, frame: Frame) -> Frame:
+        position = (frame.camera.position + solved["pose"].value[view, 3:]) * factor
+        camera = Sensor.of(frame.camera.posed(turns[view] @ frame.camera.axes, position))
+        spin, scan = tuple(solved["rolling shutter"].value[view]), _scan(frame)
+        camera = replace(camera, focal=tuple(np.multiply(camera.focal, factor)), spin=spin, scan=scan, **shared)
+        return replace(frame, camera=camera, exposure=frame.exposure * np.exp(solved["exposure"].value[view]))
+
+    return list(starmap(one, enumerate(frames)))
 
 
-def columns(frames: list[Frame], views: np.ndarray, ray: np.ndarray, adjoint: Adjoint) -> dict[str, np.ndarray]:
+def _scan(frame: Frame) -> int:
+    """A sensor's rows run along its longer side."""
+    return int(frame.window[2] >= frame.window[3])
+
+
+def columns(
+    frames: list[Frame], views: np.ndarray, ray: np.ndarray, recorded: np.ndarray, adjoint: Adjoint
+) -> dict[str, np.ndarray]:
     """Each block's Jacobian, for N unit rays. The exposure needs the channels apart: see `align/exposure.py`."""
-    per_origin, per_ray, _per_log_gain = adjoint
+    per_origin, per_ray, per_log_gain = adjoint
     poses = np.array([(frame.camera.axes[:, 2], frame.camera.position) for frame in frames], np.float32)
     forward, origin = poses.swapaxes(0, 1).take(views, 1)
     cosine = _dots(ray, forward).clip(0.01)  # rows of priors have no ray
@@ -134,11 +181,22 @@ def columns(frames: list[Frame], views: np.ndarray, ray: np.ndarray, adjoint: Ad
     per_log_radius = cosine * (cosine * _dots(ray, per_ray) - _dots(forward, per_ray))
     bend = Sensor.of(frames[0].camera).k1 * squared_radius
     per_log_recorded_radius = per_log_radius * (1 + bend) / (1 + 3 * bend).clip(0.1)
-    return {
-        "pose": np.hstack([np.cross(ray, per_ray), per_origin]),
+    per_turn = np.cross(ray, per_ray)
+    found = {
+        "pose": np.hstack([per_turn, per_origin]),
         "zoom": _dots(origin, per_origin) - per_log_recorded_radius,
         "distortion": -per_log_recorded_radius * squared_radius / (1 + bend),
     }
+    if frames[0].backdrop:  # the object alone covers too little of the frame, and shows nothing at two exposures
+        scanned = np.array([frame.camera.axes[:, _scan(frame)] for frame in frames], np.float32)[views]
+        found["rolling shutter"] = per_turn * _dots(ray, scanned) / cosine
+        found["vignetting"] = -per_log_gain[:, None] * squared_radius * (1 + bend) ** 2
+        if frames[0].colour.dtype.kind == "u":
+            squares = np.square(recorded)[:, None]
+            found["shoulder"] = (
+                -per_log_gain[:, None] * squares / (2 - 2 * Sensor.of(frames[0].camera).shoulder * squares)
+            )
+    return found
 
 
 def summary(solved: Blocks) -> dict[str, float]:
@@ -149,6 +207,9 @@ def summary(solved: Blocks) -> dict[str, float]:
         "camera_shift_radii": round(float(shift), 5),
         "focal_length_factor": round(growth(solved), 4),
         "distortion_k1": round(solved["distortion"].value.item(), 4),
+        "vignetting": round(solved["vignetting"].value.item(), 3),
+        "response_shoulder": round(min(solved["shoulder"].value.item(), STEEPEST), 3),
+        "rolling_shutter": round(float(solved["rolling shutter"].value.std()), 5),
         "exposure_spread_stops": round(float(solved["exposure"].value.mean(1).std() / np.log(2)), 3),
     }
 

@@ -5,7 +5,6 @@ import numpy as np
 from .footprints import map_light
 from .hits import cast
 from .material import fresnel, outgoing
-from .optics import reflect
 from .reflector import Appearance, Reflector
 from .sensor import Rays
 
@@ -21,8 +20,8 @@ def shade(reflector: Reflector, seen: Appearance, atlas: np.ndarray) -> np.ndarr
     for _ in range(MOST_BOUNCES):
         if not (reflector.surface and len(rows)):
             break
-        rays = Rays(last.point, np.stack(reflect(last.ray.T, last.normal.T), 1), last.across, last.down)
-        last = cast(reflector.surface, rays, reflector.inverse_depths, 0.9 * last.bounce)
+        rays = Rays(last.point, last.leaving, last.across, last.down)
+        last = cast(reflector.surface, rays, reflector.surroundings, 0.9 * last.bounce)
         met = np.flatnonzero(last.distance > 0)
         directions[rows[met]] = last.direction[met]
         throughput[rows[met]] *= fresnel(seen.reflectance[rows[met]], last.cosine[met, None], seen.dip)

@@ -1,36 +1,88 @@
 """The surroundings: where in the map a ray that starts off centre ends.
 
-The map is the view from the working frame's origin. A coarse atlas holds the inverse depth from there, in one over
-object radii, so zero is infinitely far. Its blocks are its mean, and the relief about that mean.
+The map is the view from the working frame's origin, and each of its directions shows one of three layers. The shell
+is smooth and usually far. The ground is a plane. Props have edges, and an inverse depth at each node of a fine atlas.
+Inverse depths are in one over object radii, so zero is infinitely far.
 """
 
 import math
-from dataclasses import replace
-from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse
+from scipy import ndimage
 
-from ..compute.jit import inlined, kernel
-from ..compute.threads import spread
-from ..compute.vectors import Vector, along, dot, rejected, row_of, scaled, set_row
-from ..solver.blocks import Block, Blocks, Prior
+from ..compute.jit import called, inlined
+from ..compute.vectors import Vector, along, dot, length, rejected, scaled
 from . import cubemap
 
-SIZE = 8  # cells along a cube face
-FAR = np.zeros(cubemap.shape(SIZE), np.float32)
-NODES, NODE_OF = np.unique(cubemap.owners(SIZE), return_inverse=True)  # a node that faces share counts once
-INVERSE_DEPTH = Prior(sigma=(0.1,), evidence=0.002, coarsest_map=1, is_positive=True)
-RELIEF = 0.15  # sigma between neighbouring nodes, as a share of the mean's sigma
-LIMITS = (-0.05, 0.9)  # of a node; it may dip below 0, so that noise averages out
-FARTHEST = 0.002  # surroundings beyond it shift no reflection by more than a texel
+SHELL, GROUND, PROP, CREW = range(4)  # what a ray ends on
+HIDDEN = 4  # is added to that where the origin cannot see the place
+ON_GROUND = -1.0  # marks the ground's nodes in a layout
+SHELL_SIZE = 8  # cells along a cube face
 LEAST_COSINE = 0.3  # between a ray and its direction in the map; anything nearer than that would cut the object
+STRIDE = 0.02  # of inverse depth, in the march through the props
+THICKNESS = 1.35  # a prop is taken to reach so many times as far as its front
 
-End = tuple[Vector, float]  # a unit direction in the map, and the inverse depth there
+
+class Surroundings(NamedTuple):
+    shell: np.ndarray  # an atlas of inverse depths
+    ground: np.ndarray  # (3,): its points x have ground . x = 1; zeros if there is none
+    layout: np.ndarray  # (6, size + 1, size + 1): a prop's inverse depth, `ON_GROUND`, or 0 where the shell shows
+    reach: tuple[float, float]  # the largest and the least inverse depth of the props
+
+    def laid_out(self, layout: np.ndarray) -> Surroundings:
+        props = layout[layout > 0]
+        reach = (float(props.max()), float(props.min())) if len(props) else (0.0, 0.0)
+        return self._replace(layout=np.ascontiguousarray(layout, np.float32), reach=reach)
+
+    def scaled(self, factor: float) -> Surroundings:
+        """With every point `factor` times as far from the origin."""
+        moved = self._replace(shell=self.shell / np.float32(factor), ground=self.ground / factor)
+        return moved.laid_out(np.where(self.layout > 0, self.layout / factor, self.layout))
+
+    def widened(self, angle: float) -> Surroundings:
+        """With the props grown by about so many radians on every side."""
+        if not self.reach[0]:
+            return self
+        size = self.layout.shape[1] - 1
+        width = 2 * round(angle * size / cubemap.TEXEL) + 1
+        grown, owners = self.layout.clip(0), cubemap.owners(size)
+        shared = np.zeros(grown.size, np.float32)
+        np.maximum.at(shared, owners, ndimage.maximum_filter(grown, (1, width, width)).ravel())
+        is_seam = np.bincount(owners, minlength=grown.size)[owners].reshape(grown.shape) > 1
+        grown = ndimage.maximum_filter(np.where(is_seam, shared[owners].reshape(grown.shape), grown), (1, width, width))
+        return self.laid_out(np.where((self.layout <= 0) & (grown > 0), grown, self.layout))
+
+    def inverse_depths(self, directions: np.ndarray) -> np.ndarray:
+        """Of what the origin sees along (..., 3) unit directions."""
+        nodes = cubemap.nearest(self.layout, directions)
+        behind = np.where(nodes == ON_GROUND, directions @ self.ground, cubemap.sample(self.shell, directions)[..., 0])
+        return np.where(nodes > 0, nodes, behind).clip(0)
+
+
+def sphere(inverse_depth: float) -> Surroundings:
+    """A shell alone, equally far in all directions."""
+    shell = np.full(cubemap.shape(SHELL_SIZE), inverse_depth, np.float32)
+    return Surroundings(shell, np.zeros(3), np.zeros((6, 2, 2), np.float32), (0.0, 0.0))
+
+
+FAR = sphere(0)
+
+
+def ground_share(surroundings: Surroundings, directions: np.ndarray) -> np.ndarray:
+    """Which of (..., 3) directions show the ground."""
+    return cubemap.nearest(surroundings.layout, directions) == ON_GROUND
+
+
+class End(NamedTuple):
+    direction: Vector  # unit, in the map
+    facing: Vector  # the layer's normal there, scaled so that its product with the direction is 1
+    inverse_depth: float
+    layer: int
 
 
 @inlined
-def _exit_direction(point: Vector, ray: Vector, inverse_depth: float) -> Vector:
+def exit_direction(point: Vector, ray: Vector, inverse_depth: float) -> Vector:
     """Where a unit ray leaves the sphere of that inverse radius."""
     aside = scaled(rejected(point, ray), inverse_depth)
     squared = dot(aside, aside)
@@ -39,85 +91,74 @@ def _exit_direction(point: Vector, ray: Vector, inverse_depth: float) -> Vector:
 
 
 @inlined
-def map_direction(inverse_depths: np.ndarray, point: Vector, ray: Vector) -> End:
-    """Where a unit ray ends, by fixed-point iteration."""
+def shell_end(shell: np.ndarray, point: Vector, ray: Vector) -> End:
+    """By fixed-point iteration."""
     direction = ray
     for _ in range(3):
-        inverse_depth = cubemap.channel(cubemap.look_up(inverse_depths, direction), 0)
+        inverse_depth = cubemap.channel(cubemap.look_up(shell, direction), 0)
         if not inverse_depth:
-            return ray, 0.0
-        direction = _exit_direction(point, ray, inverse_depth)
-    return direction, inverse_depth
+            return End(ray, ray, 0.0, SHELL)
+        direction = exit_direction(point, ray, inverse_depth)
+    return End(direction, direction, inverse_depth, SHELL)
+
+
+@inlined
+def ground_end(ground: np.ndarray, point: Vector, ray: Vector) -> End:
+    """On the unbounded plane. A ray that misses it has an inverse depth of 0."""
+    plane = ground[0], ground[1], ground[2]
+    if not dot(plane, ray) > 1e-6:
+        return End(ray, ray, 0.0, GROUND)
+    place = along(point, ray, max(1 - dot(plane, point), 0.0) / dot(plane, ray))
+    direction = scaled(place, 1 / length(place))
+    return End(direction, scaled(plane, 1 / dot(plane, direction)), 1 / length(place), GROUND)
+
+
+@inlined
+def _prop_end(surroundings: Surroundings, point: Vector, ray: Vector, farthest: float) -> End:
+    """By marching outwards, down to the inverse depth `farthest`. A ray that meets no prop has an inverse depth of 0."""
+    layout = surroundings.layout
+    aside = rejected(point, ray)
+    inverse_depth = min(surroundings.reach[0], 0.95 / length(aside))
+    while inverse_depth > max(farthest, surroundings.reach[1] - STRIDE, 0.0):
+        passing = along(scaled(ray, math.sqrt(1 - dot(aside, aside) * inverse_depth**2)), aside, inverse_depth)
+        front = cubemap.at_nearest(layout, passing)
+        if inverse_depth <= front < THICKNESS * inverse_depth + STRIDE:
+            met = cubemap.at_nearest(layout, exit_direction(point, ray, front))
+            is_front = abs(met - front) < 2 * STRIDE and met > 0
+            met = 0.5 * (met + front) if is_front else front
+            direction = exit_direction(point, ray, met)
+            return End(direction, direction, met, PROP + HIDDEN * (not is_front))
+        inverse_depth -= STRIDE
+    return End(ray, ray, 0.0, PROP)
+
+
+@called
+def ray_end(surroundings: Surroundings, point: Vector, ray: Vector) -> End:
+    """The first layer that a unit ray meets."""
+    end = ground_end(surroundings.ground, point, ray)
+    shown = cubemap.at_nearest(surroundings.layout, end.direction) if end.inverse_depth else 0.0
+    is_grounded = shown == ON_GROUND or shown > end.inverse_depth - STRIDE > 0
+    prop = _prop_end(surroundings, point, ray, end.inverse_depth * is_grounded)
+    if prop.inverse_depth:
+        return prop
+    if is_grounded:
+        return End(end.direction, end.facing, end.inverse_depth, GROUND + HIDDEN * (shown != ON_GROUND))
+    end = shell_end(surroundings.shell, point, ray)
+    shown = cubemap.at_nearest(surroundings.layout, end.direction)
+    return End(end.direction, end.facing, end.inverse_depth, SHELL + HIDDEN * (shown != 0))
 
 
 @inlined
 def direction_step(point: Vector, ray: Vector, end: End, point_step: Vector, ray_step: Vector) -> Vector:
-    """The differential of `map_direction`, which gave `end`, at a fixed inverse depth."""
-    direction, inverse_depth = end
-    step = along(scaled(ray_step, dot(along(direction, point, -inverse_depth), ray)), point_step, inverse_depth)
-    return along(step, ray, -dot(step, direction) / dot(ray, direction))
+    """The differential of the direction of `ray_end`, with the layer held."""
+    way = dot(along(end.direction, point, -end.inverse_depth), ray)
+    step = along(scaled(ray_step, way), point_step, end.inverse_depth)
+    return rejected(along(step, ray, -dot(step, end.facing) / dot(ray, end.facing)), end.direction)
 
 
 @inlined
 def direction_adjoint(point: Vector, ray: Vector, end: End, slope: Vector) -> tuple[Vector, Vector, float]:
     """Its transpose: from a gradient by the direction, those by the point, the ray and the inverse depth."""
-    direction, inverse_depth = end
-    per_end = along(slope, direction, -dot(slope, ray) / dot(direction, ray))
-    per_ray = scaled(per_end, dot(along(direction, point, -inverse_depth), ray))
-    return scaled(per_end, inverse_depth), per_ray, dot(per_end, point)
-
-
-@kernel
-def _redirect(start: int, stop: int, inverse_depths: np.ndarray, origins: np.ndarray, rays: np.ndarray) -> None:
-    for row in range(start, stop):
-        set_row(rays, row, map_direction(inverse_depths, row_of(origins, row), row_of(rays, row))[0])
-
-
-def redirected(inverse_depths: np.ndarray, origins: np.ndarray, rays: np.ndarray) -> np.ndarray:
-    """`map_direction` for (N, 3) rays."""
-    directions = np.array(rays, np.float32, order="C")
-    spread(_redirect, len(rays), inverse_depths, origins, directions)
-    return directions
-
-
-@cache
-def _relief_stiffness() -> np.ndarray:
-    """The summed squares of the differences between neighbouring nodes, and of the nodes' sum, as a matrix."""
-    grid = NODE_OF.reshape(FAR.shape[:3])
-    eye = scipy.sparse.eye_array(len(NODES), format="csr")
-    steps = (eye[nodes[:, 1:].ravel()] - eye[nodes[:, :-1].ravel()] for nodes in (grid, grid.swapaxes(1, 2)))
-    return np.sum([(step.T @ step).toarray() for step in steps], 0) + 1e4
-
-
-def blocks() -> Blocks:
-    relief = Block(INVERSE_DEPTH, np.zeros(len(NODES)), stiffness=_relief_stiffness())
-    return {"inverse depth": Block(INVERSE_DEPTH, np.zeros(1)), "relief": relief}
-
-
-def tied(solved: Blocks) -> Blocks:
-    """The relief is free as far as the mean is, and keeps every node within the limits."""
-    mean, relief = solved["inverse depth"], solved["relief"]
-    sigma = None if mean.sigma is None else RELIEF * mean.sigma.clip(max=INVERSE_DEPTH.sigma)
-    value = (mean.value + relief.value).clip(*LIMITS) - mean.value
-    return solved | {"relief": replace(relief, sigma=sigma, value=value)}
-
-
-def atlas_of(values: np.ndarray) -> np.ndarray:
-    return values.astype(np.float32)[NODE_OF].repeat(4).reshape(FAR.shape)
-
-
-def inverse_depths(solved: Blocks) -> np.ndarray:
-    values = solved["inverse depth"].value + solved["relief"].value
-    return atlas_of(values) if values.mean() > FARTHEST else FAR
-
-
-def columns(solved: Blocks, directions: np.ndarray, per_inverse_depth: np.ndarray) -> dict:
-    """The Jacobian of each block. The last rows end in these `directions`, and any before them nowhere."""
-    found = {"inverse depth": per_inverse_depth[:, None]}
-    if solved["relief"].is_held and not solved["relief"].value.any():
-        return found
-    shares = cubemap.interpolation_matrix(directions, SIZE)
-    first = len(per_inverse_depth) - len(directions)
-    entries = shares.data * per_inverse_depth[first:].repeat(4)
-    parts = entries, NODE_OF[shares.indices], np.pad(shares.indptr, (first, 0))
-    return found | {"relief": scipy.sparse.csr_array(parts, shape=(len(per_inverse_depth), len(NODES)))}
+    per_end = along(slope, end.facing, -dot(slope, ray) / dot(end.facing, ray))
+    per_ray = scaled(per_end, dot(along(end.direction, point, -end.inverse_depth), ray))
+    return scaled(per_end, end.inverse_depth), per_ray, dot(per_end, point)

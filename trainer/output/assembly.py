@@ -27,7 +27,7 @@ def assemble(
     if outcome.clipped.any():
         clipped = cubemap.to_equirect(outcome.clipped, height)[..., 0].clip(0, 1)
     trusted = solid_angles(height) * (visibility > 0.5) / (4 * np.pi)
-    inverse_depth = float(np.median(outcome.reflector.inverse_depths))
+    inverse_depth = float(np.median(outcome.reflector.surroundings.shell))
     cameras = [(frame.name, placement.to_world(frame.whole_camera)) for frame in outcome.frames]
     cameras = capture.cameras if isinstance(capture, BallCapture) else cameras
     report = {

@@ -25,7 +25,7 @@ from ..model.reflector import Reflector
 from ..model.sensor import Sensor
 from ..model.surface import Surface
 from ..model.surfels import Surfels
-from ..model.surroundings import FAR
+from ..model.surroundings import FAR, sphere
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,9 @@ def write_result(folder: Path, result: Result) -> None:
     arrays = {name: tensor.numpy() for name, tensor in reflector.surfels.tensors().items()}
     write_splats(folder / names.SURFELS, arrays, reflector.surfels.axes()[:, 2].numpy(), result.surfel_colours)
     if surface := reflector.surface:
-        np.savez(folder / names.SURFACE, nearness=reflector.inverse_depths[..., 0], dip=reflector.dip, **vars(surface))
+        shell, ground, layout, _ = reflector.surroundings
+        around = {"nearness": shell[..., 0], "ground": ground, "layout": layout}
+        np.savez_compressed(folder / names.SURFACE, dip=reflector.dip, **around, **vars(surface))
         write_mesh(folder / names.MESH, *surface.mesh())
     (folder / names.REPORT).write_text(json.dumps(result.report, indent=1), encoding="utf-8")
 
@@ -78,7 +80,7 @@ def write_result(folder: Path, result: Result) -> None:
 def read_scene(folder: Path) -> tuple[Reflector, Placement, np.ndarray]:
     """What it takes to draw a result: its reflector in the working frame, that frame, and the environment."""
     report = names.read_report(folder)
-    inverse_depths = FAR.copy()
+    surroundings = sphere(0)
     surface = None
     dip = 0.0
     try:
@@ -86,12 +88,16 @@ def read_scene(folder: Path) -> tuple[Reflector, Placement, np.ndarray]:
         if report["settings"]["preset"] != "paper":
             with np.load(folder / names.SURFACE) as saved:
                 surface = Surface(saved["coefficients"].astype(np.float32), saved["origin"], float(saved["cell"]))
-                inverse_depths[..., 0] = saved.get("nearness", 0)
+                surroundings.shell[..., 0] = saved.get("nearness", 0)
+                surroundings.ground[:] = saved.get("ground", 0)
+                surroundings = surroundings.laid_out(
+                    saved.get("layout", FAR.layout).reshape(6, *saved.get("layout", FAR.layout).shape[1:])
+                )
                 dip = float(saved.get("dip", 0))
     except (OSError, KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise PanoLessError(f"{folder}: {names.REPORT} or {names.SURFACE} is missing or damaged: {error}.") from error
     tensors = {name: torch.tensor(array).float() for name, array in read_splats(folder / names.SURFELS).items()}
-    reflector = Reflector(Surfels(**tensors), surface, inverse_depths, dip)
+    reflector = Reflector(Surfels(**tensors), surface, surroundings, dip)
     environment = read_exr(folder / names.ENVIRONMENT)
     if environment.shape[1] != 2 * len(environment):
         raise PanoLessError(f"{folder / names.ENVIRONMENT} is not twice as wide as it is high.")

@@ -16,7 +16,7 @@ from ..fuse.reflections import Reflections, measure, usable_pixels
 from ..model.material import STEEL_DIP, Material
 from ..model.reflector import Reflector
 from ..model.surfels import seed_surfels
-from ..model.surroundings import FAR
+from ..model.surroundings import sphere
 from ..output.progress import Progress
 from ..settings import Settings
 from ..start.sphere import unit_sphere
@@ -35,17 +35,17 @@ def fuse_ball(capture: BallCapture, settings: Settings, progress: Progress) -> O
     frames = capture.frames
     surface = unit_sphere()
     rng = np.random.default_rng(settings.seed)
-    inverse_depths = FAR + np.float32(capture.inverse_depth)
+    surroundings = sphere(capture.inverse_depth)
     rims = [max(RIM * frame.camera.focal[0] / np.linalg.norm(frame.camera.position), 1.5) for frame in frames]
     with progress.stage("align"):
         material = replace(Material.named(settings.reflectance or MATERIALS["chrome"]), dip=STEEL_DIP)
         material = material if settings.reflectance else replace(material, source="assumed")
-        if backdrop := view_backdrop(frames, inverse_depths, has_parallax=False):
-            scene = Scene(frames, surface, material, inverse_depths)
+        if backdrop := view_backdrop(frames, surroundings):
+            scene = Scene(frames, surface, material, surroundings)
             backdrop, material = match_backdrop(backdrop, scene, min(capture.spans), rng)
     with progress.stage("fuse"):
         surfels = seed_surfels(surface, SURFEL_SPACING, material, rng)
-        reflector = Reflector(surfels.to(settings.device), surface, inverse_depths, material.dip)
+        reflector = Reflector(surfels.to(settings.device), surface, surroundings, material.dip)
         views = [_measured(reflector, *given) for given in zip(frames, rims, capture.spans, strict=True)]
         views = _without_crew(views, [frame.camera.position for frame in frames])
         filler = backdrop and _untrusted(backdrop)

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...formats.contact_sheet import MaskError, showing_masks
 from ..align import schedule
+from ..backdrop.ground import Plane
 from ..backdrop.tint import match_backdrop
 from ..backdrop.view import DirectView, completed, view_backdrop
 from ..capture.frame import Frame
@@ -60,11 +61,11 @@ PRESETS = {
 }
 
 
-def ours(frames: list[Frame], settings: Settings, progress: Progress) -> Outcome:
+def ours(frames: list[Frame], ground: Plane | None, settings: Settings, progress: Progress) -> Outcome:
     preset = PRESETS[settings.preset]
     rng = np.random.default_rng(settings.seed)
     with progress.stage("start"):
-        estimate = schedule.start(frames, Material.named(settings.reflectance), preset.align, rng)
+        estimate = schedule.start(frames, Material.named(settings.reflectance), ground, preset.align, rng)
     with progress.stage("align"):
         looks_matte = examine(estimate, rng.spawn(1)[0]).is_matte
         estimate = schedule.align(estimate, looks_matte, preset.align, rng, progress.advance)
@@ -72,12 +73,12 @@ def ours(frames: list[Frame], settings: Settings, progress: Progress) -> Outcome
         scene = estimate.finished()
         material = scene.material
         rim = RIM * estimate.mask_error
-        if backdrop := view_backdrop(scene.frames, scene.inverse_depths) if verdict.belief else None:
+        if backdrop := view_backdrop(scene.frames, scene.surroundings) if verdict.belief else None:
             backdrop, material = match_backdrop(backdrop, scene, rim, rng)
     with progress.stage("splat"):
         steps = preset.steps if settings.steps is None else settings.steps
         surfels = seed_surfels(scene.surface, preset.surfel_spacing, material, rng)
-        reflector = Reflector(surfels.to(settings.device), scene.surface, scene.inverse_depths)
+        reflector = Reflector(surfels.to(settings.device), scene.surface, scene.surroundings, material.dip)
         reflector = train_surfels(reflector, scene.frames, rim, steps if verdict.belief else 0, progress.advance)
     with progress.stage("fuse"):
         views = measure_frames(reflector, scene.frames, rim, preset.fused_pixels)

@@ -87,16 +87,6 @@ def solve(system: System, prior: SplinePrior, blocks: Blocks, group: np.ndarray)
     return prior.skyline.on_grid(share * step), blocks | moving
 
 
-def solve_alone(
-    block: Block, columns: scipy.sparse.csr_array, residual: np.ndarray, eliminated: scipy.sparse.csr_array
-) -> Block:
-    """The same step where one shared block is all that moves, and the normal equations are small enough to factor."""
-    overlap = eliminated.T @ columns
-    hessian = (columns.T @ columns - overlap.T @ overlap).toarray() + block.precision
-    gradient = residual @ columns - (residual @ eliminated) @ overlap - block.precision @ block.value
-    return replace(block, value=block.value + np.linalg.solve(hessian, gradient))
-
-
 def _judged(block: Block, information: np.ndarray, gradient: np.ndarray, squares: float, independent: int) -> Block:
     """Free or held, by how much of the squared error it explains once everything else has had its step."""
     explained, to_gain = block.explained(information, gradient)

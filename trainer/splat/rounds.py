@@ -48,7 +48,7 @@ def _round(reflector: Reflector, frames: list[Frame], rim: float, reach: float) 
         reading = sensor.read(frame, seen.positions, np.minimum(frame.linear(seen.pixels), np.float32(frame.ceiling)))
         table = np.zeros((len(seen.pixels), COLUMNS), np.float32)
         confidence = min(frame.gain, 1.0) ** 2
-        pixel_terms(seen, reading, confidence, atlas, reflector.inverse_depths, toe, reach, Terms.of(table))
+        pixel_terms(seen, reading, confidence, atlas, toe, reach, Terms.of(table))
         return reflector.gathered(frame.camera, seen.pixels, table)
 
     def gathered(half: int) -> np.ndarray:

@@ -60,7 +60,6 @@ def pixel_terms(
     reading: Reading,  # no brighter than its ceiling
     confidence: float,
     atlas: np.ndarray,
-    inverse_depths: np.ndarray,
     toe: float,
     reach: float,  # radians over which the map's slope is taken
     terms: Terms,  # out
@@ -77,7 +76,7 @@ def pixel_terms(
                 beside = cubemap.colour(cubemap.look_up(atlas, along(direction, tangent, shift)))
                 slope = along(slope, tangent, _compressed(_pixel(seen, reading, row, beside), toe) / (2 * shift))
         residual = _compressed(observed, toe) - _compressed(predicted, toe)
-        per_tilt = hit_adjoint(hits, row, inverse_depths, slope)[1]
+        per_tilt = hit_adjoint(hits, row, slope)[1]
         variance = LEAST_NOISE**2 + (SLOPE_NOISE * span) ** 2 * dot(slope, slope) + (residual / OUTLIER) ** 2
         x, y, z = weighted = scaled(per_tilt, confidence / variance)
         set_row(terms.gradient, row, scaled(weighted, residual))

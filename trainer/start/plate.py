@@ -18,7 +18,7 @@ from ..model.surface import MARGIN, Surface
 SECTORS = 180  # in which the rim's radius is measured
 CURVATURES = 0.2 * np.sinh(0.115 * np.arange(-15, 21))  # tried first, in rim radii; a flatter face is harder to hit
 RIM_SIGMA = 0.003  # object radii
-PER_DROOP = 1.5  # share of the droop's spread that adds to it
+PER_SAG, PER_DROOP = 0.05, 1.5  # shares of these lengths that add to it
 FACE_CELL = 0.2  # object radii, of the open face
 RIM_CELL = 0.016  # and of the closed plate
 RIM_ALLOWANCE = 0.18 * RIM_CELL  # the spline rounds this much off a corner
@@ -67,7 +67,7 @@ class Plate:
 
     def closed(self, face: Surface) -> Surface:
         """The whole plate under an aligned face."""
-        sag = float(-face.evaluate(self.centre[None])[0][0])
+        sag = self._sag(face)
         back = self.thickness + max(-sag, 0)
         droop = self._droop(face)
         low, points = self._grid(-back - max(droop.max(), 0), max(1.5 * sag, -droop.min(), 0), RIM_CELL)
@@ -87,7 +87,7 @@ class Plate:
 
     def rim_sigma(self, face: Surface) -> float:
         """How far the face may stray from the rim, which alone holds its tilt. Only a circle lies flat on a sphere."""
-        return RIM_SIGMA + PER_DROOP * self._droop(face).std()
+        return RIM_SIGMA + PER_SAG * abs(self._sag(face)) + PER_DROOP * self._droop(face).std()
 
     def _landings(self, origins: np.ndarray, rays: np.ndarray, curvature: float) -> tuple[np.ndarray, np.ndarray]:
         """Local points on the face, and its normals there."""
@@ -98,6 +98,9 @@ class Plate:
             slope = ((upright + curvature * points) * rays).sum(1).clip(max=-0.1)
             points -= rays * (self.face(points, curvature) / slope)[:, None]
         return points, unit(upright + curvature * points)
+
+    def _sag(self, face: Surface) -> float:
+        return float(-face.evaluate(self.centre[None])[0][0])
 
     def _droop(self, face: Surface) -> np.ndarray:
         """How far the face lies behind the rim's plane along the rim, as at the corners of a curved rectangle."""

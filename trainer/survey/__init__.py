@@ -1,0 +1,1 @@
+"""What stands near the object: how far the ground extends, the props, and the photographer."""

@@ -1,0 +1,73 @@
+"""The searches that Align's small steps cannot make, before its first level and between the others."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ..align.estimate import Estimate
+from ..align.observations import Samples, draw_backdrop, draw_samples
+from ..backdrop.ground import Plane
+from ..backdrop.tint import match_backdrop
+from ..backdrop.view import view_backdrop
+from ..model import cubemap, depths
+from ..model.surroundings import ON_GROUND
+from .crew import find_crew
+from .extent import shell_depth
+from .layout import laid_out
+from .sweep import Sightlines
+
+SIZE, FINE_SIZE = 64, 128  # of the layout, during Align and after it
+RAYS = 60  # reflected ones for each node of one face; half as many are direct
+FIRST_EDGE = 0.3  # inverse depth; the ground is first taken to reach three object radii
+FIRST_BARS = (0.5, 0.2)  # the surest props come first, since those that are not known yet make false ones fit
+BAR, FINE_BARS = 0.1, (0.05, 0.05)
+
+
+def on_ground(estimate: Estimate, ground: Plane, samples: Samples, rng: np.random.Generator) -> Estimate:
+    """With that ground, and a first guess at the shell and the props."""
+    found = estimate.found._replace(ground=-ground.normal / ground.depth)
+    found = found.laid_out(ON_GROUND * (cubemap.node_directions(SIZE) @ found.ground > FIRST_EDGE))
+    estimate = _with_backdrop(_with_crew(replace(estimate, found=found), samples), rng)
+    lines = _sightlines(estimate, SIZE, rng)
+    estimate = replace(estimate, blocks=estimate.blocks | depths.measured(shell_depth(found, lines, SIZE // 2)))
+    return _laid_out(estimate, lines, SIZE, FIRST_BARS)
+
+
+def _with_crew(estimate: Estimate, samples: Samples) -> Estimate:
+    crew = find_crew(estimate.scene, samples, 2 * estimate.mask_error)
+    return replace(estimate, listed=[replace(frame, crew=crew) for frame in estimate.listed])
+
+
+def _with_backdrop(estimate: Estimate, rng: np.random.Generator) -> Estimate:
+    """If the frames show one that the object reflects, with the reflectance at which the two are as bright."""
+    scene = estimate.scene
+    if estimate.has_backdrop or not (direct := view_backdrop(scene.frames, scene.surroundings, SIZE)):
+        return estimate
+    real, material = match_backdrop(direct, scene, 2 * estimate.mask_error, rng)
+    return replace(estimate, material=material, has_backdrop=True) if real else estimate
+
+
+def surveyed(estimate: Estimate, samples: Samples, rng: np.random.Generator) -> Estimate:
+    estimate = _with_backdrop(_with_crew(estimate, samples), rng)
+    if not estimate.found.ground.any():
+        return estimate
+    return _laid_out(estimate, _sightlines(estimate, SIZE, rng), SIZE, (BAR,))
+
+
+def finely_laid_out(estimate: Estimate, rng: np.random.Generator) -> Estimate:
+    if not estimate.found.ground.any():
+        return estimate
+    return _laid_out(estimate, _sightlines(estimate, FINE_SIZE, rng), FINE_SIZE, FINE_BARS)
+
+
+def _sightlines(estimate: Estimate, size: int, rng: np.random.Generator) -> Sightlines:
+    frames, count = estimate.listed, RAYS * size**2
+    seen = estimate.scene.observe(draw_samples(frames, count, rng), draw_backdrop(frames, count // 2, rng))
+    return Sightlines.of(seen, 2 * estimate.mask_error)
+
+
+def _laid_out(estimate: Estimate, lines: Sightlines, size: int, bars: tuple[float, ...]) -> Estimate:
+    around = estimate.scene.surroundings
+    for bar in bars:
+        around = laid_out(around, lines, size, bar, finds_new=size == SIZE)
+    return replace(estimate, found=estimate.found.laid_out(around.layout))
