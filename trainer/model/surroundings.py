@@ -115,7 +115,7 @@ def ground_end(ground: np.ndarray, point: Vector, ray: Vector) -> End:
 
 @inlined
 def _prop_end(surroundings: Surroundings, point: Vector, ray: Vector, farthest: float) -> End:
-    """By marching outwards, down to the inverse depth `farthest`. A ray that meets no prop has an inverse depth of 0."""
+    """By marching outwards, down to the inverse depth `farthest`. If it meets no prop, its own is 0."""
     layout = surroundings.layout
     aside = rejected(point, ray)
     inverse_depth = min(surroundings.reach[0], 0.95 / length(aside))

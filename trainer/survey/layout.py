@@ -87,7 +87,7 @@ def _costs(
 
 
 def _best(totals: np.ndarray, levels: np.ndarray) -> np.ndarray:
-    """The inverse depth at the vertex of a parabola through the lowest total; or 0, if that is the first, of no prop."""
+    """The inverse depth at the vertex of a parabola through the lowest total, or 0 where no prop has that."""
     best = totals.argmin(-1)
     near = np.take_along_axis(totals, (best[..., None] + [-1, 0, 1]).clip(1, len(levels)), -1)
     before, at, after = np.moveaxis(near, -1, 0)
