@@ -131,6 +131,8 @@ class PANOLESS_PT_world(Sidebar, bpy.types.Panel):
             layout.prop(nodes[node_names.ROTATION].inputs["Angle"], "default_value", text="Rotation")
             layout.prop(nodes[node_names.STRENGTH].inputs["Strength"], "default_value", text="Strength")
             layout.prop(nodes[node_names.TINT].inputs[node_names.MIX_B], "default_value", text="Tint")
+            if remark := world.panoless.light_remark:
+                widgets.paragraph(layout.box(), context, remark, "ERROR" if world.panoless.may_be_dim else "LIGHT_SUN")
         layout.operator("panoless.import_result", icon="IMPORT")
 
 

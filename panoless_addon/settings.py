@@ -209,6 +209,9 @@ class WorldSettings(bpy.types.PropertyGroup):
         name="Result", description="The folder that this world came from", subtype="DIR_PATH", options=_RELATIVE
     )
     sun: PointerProperty(type=bpy.types.Object)
+    has_inferred_sun: BoolProperty(description="The map's sun comes from the object's shadow", options=set())
+    light_remark: StringProperty(description="What the result's report says about clipped light", options=set())
+    may_be_dim: BoolProperty(description="Nothing in the capture tells how strong some light is", options=set())
     fill: EnumProperty(
         name="Unseen",
         description="What fills the directions that the capture did not show",

@@ -22,7 +22,8 @@ def add_sun(context: bpy.types.Context) -> bpy.types.Object:
     environment, visibility = (_pixels(tree.nodes[name].image) for name in (names.ENVIRONMENT, names.VISIBILITY))
     if environment.shape != visibility.shape or environment.shape[1] != 2 * len(environment):
         raise PanoLessError("This world's map and visibility are not equirectangular images of the same size.")
-    sunlight = find_sunlight(environment, visibility[..., 0] > 0.5)
+    # An inferred sun outshines the rest of the map, and may lie where nothing was seen.
+    sunlight = find_sunlight(environment, (visibility[..., 0] > 0.5) | world.panoless.has_inferred_sun)
 
     inputs = {"Color": tree.nodes[names.ENVIRONMENT].outputs[0], "Vector": tree.nodes[names.ROTATION].outputs[0]}
     cap = add_node(

@@ -7,6 +7,7 @@ import bpy
 
 from ..benchmark_gen.datablocks import add_directions, add_node, empty_tree, load_image, set_rec709
 from ..formats import result as files
+from ..formats.clipped_light import remark_on
 from ..formats.errors import PanoLessError
 from . import node_names as names
 from .node_names import MIX_A, MIX_B, MIX_RESULT
@@ -31,6 +32,9 @@ def import_result(scene: bpy.types.Scene, folder: Path) -> str:
     name = folder.parent.name if folder.name == "result" else folder.name
     world = bpy.data.worlds.new(f"PanoLess {name}")
     world.panoless.result = str(folder)
+    world.panoless.has_inferred_sun = isinstance(report.get("sun"), dict)
+    if remark := remark_on(report):
+        world.panoless.light_remark, world.panoless.may_be_dim = remark
     _build_nodes(empty_tree(world), environment, visibility)
 
     outcome = f"The new world is {world.name!r}."

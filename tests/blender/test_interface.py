@@ -68,6 +68,17 @@ def test_the_sidebar_leads_from_set_up_to_a_world(preferences, tmp_path):
     assert "Threshold" not in sidebar()
 
 
+def test_the_sidebar_says_what_is_known_of_clipped_light(preferences, tmp_path):
+    def shown(**report):
+        bpy.ops.panoless.import_result(directory=str(studio.write_result(tmp_path, np.ones((8, 16, 3)), **report)))
+        return sidebar()
+
+    assert "Some light is clipped" in shown(clipped=0.01) and bpy.context.scene.world.panoless.may_be_dim
+    assert "inferred" in shown(clipped=0.01, sun={"lower_bound": False}) and "clipped" not in sidebar()
+    assert not bpy.context.scene.world.panoless.may_be_dim
+    assert "clipped" not in shown(clipped=0.0, sun=None) and "inferred" not in sidebar()
+
+
 def test_the_sidebar_has_the_settings_of_each_kind_of_footage(preferences, monkeypatch):
     settings = bpy.context.scene.panoless
     settings.source = "CAPTURE"

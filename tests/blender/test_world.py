@@ -134,6 +134,18 @@ def test_a_sun_lamp_takes_over_the_brightest_region_without_adding_light(tmp_pat
     assert not bpy.context.scene.objects and studio.sky(SUN).max() > 1000
 
 
+def test_an_inferred_sun_becomes_a_lamp_though_it_was_never_seen(tmp_path):
+    environment = studio.read_exr(sunny_result(tmp_path / "seen") / "environment.exr")[..., :3]
+    unseen = np.zeros(environment.shape[:2])
+    imported(studio.write_result(tmp_path / "unseen", environment, unseen))
+    with pytest.raises(RuntimeError, match="bright enough"):
+        bpy.ops.panoless.add_sun()
+    world = imported(studio.write_result(tmp_path / "inferred", environment, unseen, sun={"lower_bound": False}))
+    bpy.ops.panoless.add_sun()
+    bpy.context.view_layer.update()
+    assert np.degrees(Vector(SUN).angle(world.panoless.sun.matrix_world.col[2].xyz)) < 0.5
+
+
 def test_a_new_world_hides_the_old_ones_sun_and_an_even_sky_has_none(tmp_path, result):
     old = imported(sunny_result(tmp_path / "sunny"))
     bpy.ops.panoless.add_sun()

@@ -45,6 +45,7 @@ def report_page(result: Result, outcome: Outcome) -> str:
         visibility=_inline(255 * visibility),
         clipped=_inline(255 * clipped),
         outlines=_inline(contact_sheet(tiles_of(frames))),
+        sun=outcome.sun and np.round(equirect_position(outcome.sun.direction, size[1]), 1).tolist(),
         stops=np.log2(display),
         views=each(lambda frame: _comparison(frame, outcome, display), shown),
         cameras=zip(columns.round(1), rows.round(1), [frame.name for frame in frames], strict=True),
