@@ -148,6 +148,7 @@ def test_a_clipped_sun_is_marked(solve):
     closeness = map_directions(len(result.clipped))[0] @ SUN
     assert (result.clipped[closeness > np.cos(0.05)] > 0.5).all()
     assert (result.clipped[closeness < np.cos(0.2)] > 0.5).mean() < 0.005
+    assert result.report["sun"] is None and "Some light is clipped" in result.report["warnings"][-1]
 
 
 def test_print_is_learned_by_the_surfels_and_stays_out_of_the_map(solve, tmp_path):

@@ -58,8 +58,8 @@ def infer_sun(scene: Scene, atlas: np.ndarray, visibility: np.ndarray, clipped: 
     stride = max((atlas.shape[1] - 1) // GROUND_SIZE, 1)
     radiance, visibility, clipped = (image[:, ::stride, ::stride] for image in (atlas, visibility, clipped))
     tones = np.log(radiance.clip(1e-9))
-    is_ground = ground_share(scene.surroundings, cubemap.node_directions(tones.shape[1] - 1).reshape(-1, 3))
-    tones[..., 3] = is_ground.reshape(tones.shape[:3]) & (visibility[..., 0] > 0.5)
+    is_ground = ground_share(scene.surroundings, cubemap.node_directions(tones.shape[1] - 1))
+    tones[..., 3] = is_ground & (visibility[..., 0] > 0.5)
     ground = GroundMap(scene.surroundings.ground, tones)
     shadow = _find_shadow(scene, ground, visibility, clipped)
     return shadow and _missing_light(shadow, scene, atlas, clipped, ground.up)
@@ -84,7 +84,6 @@ def _find_shadow(scene: Scene, ground: GroundMap, visibility: np.ndarray, clippe
     start = likeliest_light(caster, ground, candidates)
     viewpoints = np.array([frame.camera.position for frame in scene.frames])
     shadow = fit_shadow(caster, ground, start, _glare(start, clipped), viewpoints)
-    DEBUG[:] = [shadow, _glare(start, clipped), start]
     is_convincing = (
         shadow
         and shadow.matched > LEAST_MATCHED
@@ -94,9 +93,6 @@ def _find_shadow(scene: Scene, ground: GroundMap, visibility: np.ndarray, clippe
         and (candidates @ shadow.light.direction).max() > np.cos(CORE)
     )
     return shadow if is_convincing else None
-
-
-DEBUG = []
 
 
 def _glare(start: np.ndarray, clipped: np.ndarray) -> Bearing:

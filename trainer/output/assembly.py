@@ -5,10 +5,12 @@ from dataclasses import asdict
 import numpy as np
 
 from ...formats import result as names
+from ...formats.clipped_light import remark_on
 from ...formats.sphere import solid_angles
 from ..capture.loading import BallCapture, Capture
 from ..capture.placement import Placement
 from ..fuse.fill import filled_by_blur
+from ..lights.sun import with_sun
 from ..model import cubemap
 from ..routes.stages import Outcome
 from ..settings import MAP_HEIGHTS, Settings
@@ -20,6 +22,7 @@ def assemble(
     outcome: Outcome, capture: Capture | BallCapture, placement: Placement, settings: Settings, progress: Progress
 ) -> Result:
     atlas = filled_by_blur(outcome.atlas, outcome.visibility) if settings.fill == "blur" else outcome.atlas
+    atlas = with_sun(atlas, outcome.sun) if outcome.sun else atlas
     height = settings.map_height or max(2 * (atlas.shape[1] - 1), MAP_HEIGHTS[0])
     both = cubemap.to_equirect(np.concatenate([atlas[..., :3], outcome.visibility[..., :1]], -1), height)
     visibility = both[..., 3].clip(0, 1)
@@ -42,6 +45,7 @@ def assemble(
         },
         "coverage": float(trusted.sum()),
         "clipped": float((trusted * clipped).sum()),
+        "sun": outcome.sun and outcome.sun.summary(),
         "material": {
             "reflectance": outcome.material.reflectance.astype(float).round(3).tolist(),
             "source": outcome.material.source,
@@ -51,6 +55,8 @@ def assemble(
         "timings": dict(progress.timings),
         "warnings": progress.warnings,
     }
+    if remark := remark_on(report):
+        (progress.warn if remark.is_warning else progress.note)(remark.text)
     return Result(
         environment=np.ascontiguousarray(both[..., :3]),
         visibility=visibility,

@@ -15,6 +15,7 @@ from ..capture.overlay import tiles_of
 from ..fuse.fill import filled_smoothly, softened
 from ..fuse.radiance import resolved_size, solve_map
 from ..fuse.reflections import Reflections, measure_frames
+from ..lights.sun import Sun, infer_sun
 from ..model import sensor
 from ..model.material import Material
 from ..model.reflector import Reflector
@@ -44,6 +45,7 @@ class Outcome:
     material: Material
     has_backdrop: bool
     residuals: dict[str, float]
+    sun: Sun | None = None  # light that the atlas lacks
 
 
 @dataclass(frozen=True)
@@ -84,13 +86,14 @@ def ours(frames: list[Frame], ground: Plane | None, settings: Settings, progress
         views = measure_frames(reflector, scene.frames, rim, preset.fused_pixels)
         with showing_masks(lambda: tiles_of(frames)):
             atlas, trust = fuse(views, None, preset.sharpening_passes, backdrop, settings.fill, progress.advance)
+        visibility = trust.visibility * verdict.belief
+        sun = infer_sun(replace(scene, material=material), atlas, visibility, trust.clipped)
     if complaint := verdict.complaint(scene.frames) or trust.complaint:
         progress.warn(complaint)
     residuals = {"outline_pixels": estimate.mask_error} | sensor.summary(estimate.blocks)
     residuals |= {"mirroring_share": verdict.mirroring, "disputed_share": trust.disputed}
     reflector = replace(reflector, surfels=reflector.surfels.to("cpu"))
-    visibility = trust.visibility * verdict.belief
-    return Outcome(scene.frames, reflector, atlas, visibility, trust.clipped, material, bool(backdrop), residuals)
+    return Outcome(scene.frames, reflector, atlas, visibility, trust.clipped, material, bool(backdrop), residuals, sun)
 
 
 def fuse(
