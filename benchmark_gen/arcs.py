@@ -12,6 +12,7 @@ from .recipe import Recipe
 PAPER_FOV = 39.6  # degrees: Blender's 50 mm lens, which the paper's dataset uses
 FRAME_MARGIN = 1.08  # the frame's half-width over the bounding ball's, so that a shaky aim still holds the outline
 SPIRAL_TURNS = 4  # neighbouring turns are then about as far apart as the neighbouring views of a short capture
+STEEPEST = np.radians(85)  # a walk stays this far from the horizon at most, so its camera has a level
 SHAKE_DISTANCE = 0.05  # a hand's drift toward and away from the object, as a share of the distance
 SHAKE_AIM = 0.03  # its aim's drift, as a share of the object's radius; within FRAME_MARGIN
 SHAKE_ROLL = np.radians(3)  # its largest roll, as of a camera that is held level by eye
@@ -36,15 +37,21 @@ def plan_views(recipe: Recipe, ball: Ball) -> dict[str, list[Camera]]:
     count = recipe.train_views + recipe.test_views
     distance, fov = _framing(recipe, ball.radius)
     rng = np.random.default_rng(recipe.seed)
-    positions = distance * _PATHS[recipe.path](count, np.radians(recipe.span), rng)
+    span = np.radians(recipe.span)
+    tilt = np.radians(recipe.elevation)
+    if recipe.path == "walk":  # it circles the vertical, where the other paths are tilted as a whole
+        positions = distance * _handheld(count, span, rng, rise=tilt)
+        tilt = 0.0
+    else:
+        positions = distance * _PATHS[recipe.path](count, span, rng)
     targets = np.zeros((count, 3))
     up = np.tile([0.0, 0.0, 1.0], (count, 1))
-    if recipe.path == "handheld":
+    if recipe.path in ("handheld", "walk"):
         targets = SHAKE_AIM * ball.radius * np.stack([_wander(count, rng) for _ in range(3)], -1)
         up += SHAKE_ROLL * _wander(count, rng)[:, None] * unit(np.cross(up, positions))
     forward = unit(targets - positions)
     right = unit(np.cross(forward, up))
-    turn = _rotation(np.radians([0, 0, recipe.azimuth])) @ _rotation(np.radians([0, -recipe.elevation, 0]))
+    turn = rotation(np.radians([0, 0, recipe.azimuth])) @ rotation(np.array([0, -tilt, 0]))
     axes = turn @ np.stack([right, np.cross(forward, right), forward], -1)
 
     lens = Camera.from_angle(np.eye(4), recipe.size, recipe.size, fov)
@@ -58,7 +65,7 @@ def plan_views(recipe: Recipe, ball: Ball) -> dict[str, list[Camera]]:
 def jittered(cameras: list[Camera], degrees: float, seed: int) -> list[Camera]:
     """Each camera turned in place about a random axis, by an angle whose root mean square is `degrees`."""
     turns = np.random.default_rng([seed, 1]).normal(0, np.radians(degrees) / np.sqrt(3), (len(cameras), 3))
-    return [one.posed(one.axes @ _rotation(turn), one.position) for one, turn in zip(cameras, turns, strict=True)]
+    return [one.posed(one.axes @ rotation(turn), one.position) for one, turn in zip(cameras, turns, strict=True)]
 
 
 def _framing(recipe: Recipe, radius: float) -> tuple[float, float]:
@@ -100,9 +107,9 @@ def _spiral(count: int, span: np.ndarray, rng: np.random.Generator) -> np.ndarra
     return _on_sphere(reach[:, None] * np.column_stack([np.cos(phase), np.sin(phase)]) * span)
 
 
-def _handheld(count: int, span: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    steps = np.column_stack([np.linspace(-1, 1, count), _wander(count, rng)])
-    return _on_sphere(steps * span) * (1 + SHAKE_DISTANCE * (1 + _wander(count, rng)))[:, None]
+def _handheld(count: int, span: np.ndarray, rng: np.random.Generator, rise: float = 0.0) -> np.ndarray:
+    angles = np.column_stack([np.linspace(-1, 1, count), _wander(count, rng)]) * span + [0, rise]
+    return _on_sphere(angles.clip(-STEEPEST, STEEPEST)) * (1 + SHAKE_DISTANCE * (1 + _wander(count, rng)))[:, None]
 
 
 def _wander(count: int, rng: np.random.Generator) -> np.ndarray:
@@ -113,7 +120,7 @@ def _wander(count: int, rng: np.random.Generator) -> np.ndarray:
     return curve / np.abs(curve).max()
 
 
-def _rotation(vector: np.ndarray) -> np.ndarray:
+def rotation(vector: np.ndarray) -> np.ndarray:
     """The matrix that turns about `vector` by its length in radians."""
     angle = np.linalg.norm(vector)
     cross = np.cross(np.eye(3), unit(vector))

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from .recipe import SETTINGS, Recipe, load_recipe, scene_names
+from .recipe import FAULTS, SETTINGS, Recipe, load_recipe, scene_names
 
 SCRIPT = Path(__file__).parents[1] / "gen_shiny_partial.py"
 SCENE_HELP = f"{', '.join(scene_names())}, or the path of a scene file (.toml), a mesh or a .blend"
@@ -14,7 +14,10 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=("auto", "cpu", "gpu"), default="auto", help="what Cycles renders on")
     group = parser.add_argument_group("settings", "Each overrides the scene file's key of the same name.")
     for name, setting in SETTINGS.items():
-        default = getattr(Recipe, name)
+        if setting.kind is bool:
+            group.add_argument(_flag(name), action=argparse.BooleanOptionalAction, help=setting.help)
+            continue
+        default = "{:g}; with --phone, {:g}".format(*FAULTS[name]) if name in FAULTS else getattr(Recipe, name)
         note = "" if default is None or setting.count > 1 else f" (default: {default})"
         group.add_argument(
             _flag(name),
@@ -30,7 +33,10 @@ def as_arguments(settings: dict[str, Any]) -> list[str]:
     """The command-line form of some of a recipe's fields."""
     arguments = []
     for name, value in settings.items():
-        arguments += [_flag(name), *map(str, value)] if SETTINGS[name].count > 1 else [f"{_flag(name)}={value}"]
+        if SETTINGS[name].kind is bool:
+            arguments.append(_flag(name if value else f"no_{name}"))
+        else:
+            arguments += [_flag(name), *map(str, value)] if SETTINGS[name].count > 1 else [f"{_flag(name)}={value}"]
     return arguments
 
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 
 from ..formats.camera import Camera
 from ..formats.errors import PanoLessError
-from .arcs import Ball
+from .arcs import Ball, rotation
 from .datablocks import place_camera, set_rec709
 
 GPU_BACKENDS = ("OPTIX", "CUDA", "HIP", "METAL", "ONEAPI")  # fastest first where a card has two
@@ -111,16 +111,47 @@ def aim_panorama(front: Camera, seed: int) -> None:
     scene.camera.data.panorama_type = "EQUIRECTANGULAR"
 
 
+def shake(camera: Camera, readout_turn: np.ndarray, blur_turn: np.ndarray) -> None:
+    """Turn the aimed camera steadily during the render, by parallel rotation vectors in its own frame.
+
+    `readout_turn` passes between the top row and the bottom one, and `blur_turn` while each row is exposed."""
+    scene = bpy.context.scene
+    turn = readout_turn + blur_turn
+    for step in (-1, 1, 0):
+        turned = camera.to_world[:3, :3] @ rotation(step * turn / 2)
+        place_camera(scene.camera, camera.posed(turned * [1, -1, -1], camera.position))
+        scene.camera.keyframe_insert("rotation_euler", frame=scene.frame_current + step)
+    for other in scene.objects:
+        other.cycles.use_motion_blur = other == scene.camera
+    scene.render.use_motion_blur = True
+    scene.render.motion_blur_position = "CENTER"
+    scene.render.motion_blur_shutter = 2  # frames: from the first key to the last, so interpolation plays no part
+    scene.cycles.rolling_shutter_type = "TOP"
+    scene.cycles.rolling_shutter_duration = np.linalg.norm(blur_turn) / np.linalg.norm(turn)
+
+
 def render(path: Path) -> None:
     """Render the aimed camera into a multilayer EXR."""
+    with reporting("Cycles failed"):
+        run(bpy.ops.render.render)
+        result = next(image for image in bpy.data.images if image.type == "RENDER_RESULT")
+        result.save_render(str(path.absolute()))
+
+
+def run(operator: Callable[..., set[str]], **options: Any) -> None:
+    """Run an operator that Ctrl-C cancels."""
+    if "FINISHED" not in operator(**options):
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def reporting(failure: str) -> Iterator[None]:
+    """`quiet`, with Blender's errors raised as one line that starts with `failure`."""
     try:
         with quiet():
-            if "FINISHED" not in bpy.ops.render.render():
-                raise KeyboardInterrupt
-            result = next(image for image in bpy.data.images if image.type == "RENDER_RESULT")
-            result.save_render(str(path.absolute()))
+            yield
     except RuntimeError as error:
-        raise PanoLessError(f"Cycles failed: {' '.join(str(error).split()).removeprefix('Error: ')}") from error
+        raise PanoLessError(f"{failure}: {' '.join(str(error).split()).removeprefix('Error: ')}") from error
 
 
 @contextmanager

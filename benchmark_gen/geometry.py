@@ -49,6 +49,11 @@ class Geometry:
     def ball(self) -> Ball:
         return Ball.around(self.vertices)
 
+    @property
+    def floor(self) -> float:
+        """The height of the lowest point."""
+        return float(self.vertices[:, 2].min())
+
     def sample(self, count: int) -> tuple[np.ndarray, np.ndarray]:
         """Points spread evenly over the surface, and their normals."""
         rng = np.random.default_rng(0)

@@ -16,9 +16,18 @@ MESH_IMPORTERS = {  # bpy operators
     ".gltf": "import_scene.gltf",
     ".fbx": "import_scene.fbx",
 }
-PATHS = ("plus", "cross", "handheld", "spiral")
+PATHS = ("plus", "cross", "handheld", "spiral", "walk")
 MAX_LENGTH = 1e6  # Blender units, for a distance or a coordinate; single precision loses small detail beyond it
 MAX_PROFILE_POINTS = 200  # about 600,000 vertices
+FAULTS = {  # each one's value in an ideal camera, and with `phone`
+    "contrast": (1.0, 1.15),
+    "shoulder": (0.0, 1.5),
+    "vignetting": (0.0, 0.25),
+    "rolling_shutter": (0.0, 0.3),
+    "motion_blur": (0.0, 0.15),
+    "noise": (0.0, 0.03),
+    "flicker": (0.0, 0.1),
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,7 @@ class Setting:
     limits: tuple[float, float] | None = None
     choices: tuple[str, ...] | None = None
     count: int = 1
+    on_set: bool = False  # recorded only where it is used, so a dataset without such settings keeps its record
 
     def check(self, name: str, value: Any) -> Any:
         """The value in its stored form. One number stands for all of a tuple."""
@@ -42,9 +52,11 @@ class Setting:
     def _accepts(self, value: Any) -> bool:
         if self.limits:
             return type(value) in (int, self.kind) and self.limits[0] <= value <= self.limits[1]
-        return isinstance(value, str) and (not self.choices or value in self.choices)
+        return isinstance(value, self.kind) and (not self.choices or value in self.choices)
 
     def _wanted(self) -> str:
+        if self.kind is bool:
+            return "true or false"
         if not self.limits:
             return f"one of {', '.join(self.choices)}" if self.choices else "text"
         what = f"1 or {self.count} numbers" if self.count > 1 else "a whole number" if self.kind is int else "a number"
@@ -53,6 +65,10 @@ class Setting:
 
 def _setting(default: Any, *accepts: Any, **named: Any) -> Any:
     return field(default=default, metadata={"setting": Setting(*accepts, **named)})
+
+
+def _on_set(default: Any, *accepts: Any) -> Any:
+    return _setting(default, *accepts, on_set=True)
 
 
 @dataclass(frozen=True)
@@ -86,13 +102,41 @@ class Recipe:
     size: int = _setting(800, int, "width and height of a frame, pixels", (16, 4096))
     samples: int = _setting(32, int, "Cycles samples per pixel", (1, 4096))
     map_height: int = _setting(512, int, "rows of the true maps", (16, 4096))
-    seed: int = _setting(0, int, "for render noise, hand shake and jitter", (0, 2**31 - 1))
+    seed: int = _setting(0, int, "for everything that is random", (0, 2**31 - 1))
+
+    table: float = _on_set(0.0, float, "the side of a table under the reflector, in its radii", (0, 100))
+    props: int = _on_set(0, int, "number of boxes and cans on the table", (0, 12))
+    backdrop: bool = _on_set(False, bool, "training frames show the surroundings; all settings below imply it")
+    photographer: bool = _on_set(False, bool, "a figure follows the camera")
+    clip: bool = _on_set(False, bool, "also write the training frames as an H.264 clip")
+    phone: bool = _on_set(False, bool, "give a phone's value to each fault below that is not set")
+    contrast: float | None = _on_set(None, float, "the response curve's exponent about mid grey", (0.5, 2))
+    shoulder: float | None = _on_set(None, float, "stops above white that the response curve compresses", (0, 6))
+    vignetting: float | None = _on_set(None, float, "share of the light that the corners lose", (0, 0.9))
+    rolling_shutter: float | None = _on_set(None, float, "RMS turn from the top row to the bottom, degrees", (0, 5))
+    motion_blur: float | None = _on_set(None, float, "RMS turn while a row is exposed, degrees", (0, 5))
+    noise: float | None = _on_set(None, float, "shot noise at mid grey, as a share of it", (0, 1))
+    flicker: float | None = _on_set(None, float, "RMS change of the frames' exposure, stops", (0, 3))
 
     def __post_init__(self) -> None:
         for name, setting in SETTINGS.items():
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, setting.check(name, getattr(self, name)))
         object.__setattr__(self, "profile", _checked_profile(self.profile))
+
+    def fault(self, name: str) -> float:
+        """The value that one of `FAULTS` takes."""
+        return FAULTS[name][self.phone] if getattr(self, name) is None else getattr(self, name)
+
+    @property
+    def is_filmed(self) -> bool:
+        """Whether the training frames are a camera's pictures with masks, and not cut-outs."""
+        has_faults = any(self.fault(name) != ideal for name, (ideal, _) in FAULTS.items())
+        return self.backdrop or self.photographer or self.clip or has_faults
+
+    @property
+    def is_on_set(self) -> bool:
+        return bool(self.table) or self.is_filmed
 
     @property
     def is_blend(self) -> bool:
@@ -126,6 +170,12 @@ def load_recipe(scene: str, **overrides: Any) -> Recipe:
         raise PanoLessError(f"{recipe.file} is not a scene (.toml, .blend) or a mesh ({', '.join(MESH_IMPORTERS)}).")
     if recipe.object and not recipe.is_blend:
         raise PanoLessError(f"object picks the reflector in a .blend, and {scene} is not one.")
+    if 0 < recipe.table < 2:
+        raise PanoLessError(f"table must be 0, or 2 or more so that the reflector fits on it, not {recipe.table:g}.")
+    if recipe.props and not recipe.table:
+        raise PanoLessError("Props need a table; add --table 10, or --props 0.")
+    if recipe.clip and recipe.size % 2:
+        raise PanoLessError(f"An H.264 clip needs an even size, not {recipe.size}.")
     for asset in recipe.assets:
         if not asset.is_file():
             raise PanoLessError(f"{asset} does not exist.")

@@ -13,7 +13,7 @@ from ..formats import dataset
 from ..formats.events import Event, Listener
 from ..formats.folders import MANIFEST, file_digest
 from ..formats.transforms import read_json
-from .recipe import Recipe
+from .recipe import SETTINGS, Recipe
 
 UNFINISHED = ".unfinished-"  # between the output's name and the fingerprint of its record
 LOCK = ".lock"  # after that; beside the folder, since Windows cannot rename one that holds an open file
@@ -29,10 +29,12 @@ def describe(recipe: Recipe, listener: Listener) -> dict[str, Any]:
         if recipe.is_blend and image.users and image.source == "FILE" and not (image.packed_file or path.is_file()):
             listener(Event("warning", f"The image {path} is missing, and renders as magenta."))
     manifest = tomllib.loads((Path(__file__).parents[1] / "blender_manifest.toml").read_text(encoding="utf-8"))
+    unused = {name for name, one in SETTINGS.items() if one.on_set and getattr(recipe, name) == getattr(Recipe, name)}
+    settings = {name: value for name, value in asdict(recipe).items() if name not in unused}
     return {
         "format_version": dataset.FORMAT_VERSION,
         "versions": {"panoless": manifest["version"], "blender": bpy.app.version_string},
-        "settings": asdict(recipe) | {key: path.name for key, path in named.items()},
+        "settings": settings | {key: path.name for key, path in named.items()},
         "assets": [{"name": name, "sha256": sha} for name, sha in sorted((p.name, file_digest(p)) for p in assets)],
     }
 

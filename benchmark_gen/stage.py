@@ -35,9 +35,15 @@ def build_stage(recipe: Recipe) -> bpy.types.Object:
 
 def show_surroundings(reflector: bpy.types.Object) -> None:
     """Let the camera see what a mirror in the reflector's place would."""
-    for other in bpy.context.scene.objects:
-        other.visible_camera = other.visible_glossy
+    show_everything(reflector)
     reflector.hide_render = True
+
+
+def show_everything(reflector: bpy.types.Object) -> None:
+    """Let the camera see the reflector among all that shows in it."""
+    for other in bpy.context.scene.objects:
+        other.visible_camera = other.visible_glossy or other == reflector
+    reflector.hide_render = False
     bpy.context.scene.render.film_transparent = False
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..formats.camera import Camera
 from ..formats.sphere import equirect_directions, equirect_position, solid_angles, unit
+from .layout import Layout
 
 RESOLUTION = np.pi / 64  # radians, 2.8 degrees: a footprint with a longer side is too blurred to count
 WHOLE_PIXEL = 0.999  # alpha; an outline pixel mixes grazing reflections with the background
@@ -27,10 +28,13 @@ Blocked = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # (n, 3) p
 
 
 class TrueVisibility:
-    """The union of the footprints of the pixels that reflect sharply and in one bounce."""
+    """The union of the footprints of the pixels that reflect sharply and in one bounce.
 
-    def __init__(self, blocked: Blocked, height: int) -> None:
+    With a `layout`, a footprint is the patch of the map that holds what the pixel shows."""
+
+    def __init__(self, blocked: Blocked, height: int, layout: Layout | None = None) -> None:
         self._blocked = blocked
+        self._layout = layout
         self._height = height
         self._directions = equirect_directions(min(height, MOST_ROWS))
         self._seen = np.zeros(self._directions.shape[:2], bool)
@@ -43,30 +47,43 @@ class TrueVisibility:
         whole, normal, depth = (image[top:bottom, left:right] for image in (whole, normal, depth))
         rays = camera.cropped(left, top, right - left, bottom - top).rays().astype(np.float32)
         reflected = _reflect(rays, normal)
-        down, is_short = _footprint_sides(reflected, whole, axis=0)
-        across, is_narrow = _footprint_sides(reflected, whole, axis=1)
-        usable = is_short & is_narrow & ~self._occluded(camera, rays, normal, depth, whole)
-        corners = _shared_corners(reflected, down, across, usable)
+        points = camera.position + rays * (depth / (rays @ camera.axes[:, 2]))[..., None]
+        self._add_pixels(camera, points, reflected, whole, ~self._occluded(points, normal, reflected, whole))
 
-        rows, columns = np.nonzero(usable)
-        footprints = np.stack([corners[rows + lower, columns + later] for lower, later in CORNERS])
-        self._mark(footprints)
+    def add_backdrop(self, camera: Camera, alpha: np.ndarray) -> None:
+        """Add what the view shows beside the reflector."""
+        rays = camera.rays().astype(np.float32)
+        self._add_pixels(camera, np.broadcast_to(camera.position, rays.shape), rays, alpha == 0, True)
 
     def image(self) -> np.ndarray:
         """Equirectangular: 1 where the direction through a texel's centre is seen, and 0 elsewhere."""
         nearest = ((np.arange(2 * self._height) + 0.5) * len(self._seen) / self._height).astype(int)
         return self._seen[np.ix_(nearest[: self._height], nearest)].astype(np.float32)
 
-    def _occluded(
-        self, camera: Camera, rays: np.ndarray, normal: np.ndarray, depth: np.ndarray, whole: np.ndarray
-    ) -> np.ndarray:
+    def _add_pixels(
+        self, camera: Camera, origins: np.ndarray, rays: np.ndarray, whole: np.ndarray, clear: np.ndarray | bool
+    ) -> None:
+        """`rays` leave `origins` for the surroundings. They are known where `whole`, and count where also `clear`."""
+        directions = rays.copy()
+        if self._layout:
+            surfaces = np.zeros(whole.shape, np.uint8)
+            directions[whole], surfaces[whole] = self._layout.map_directions(camera, origins[whole], rays[whole])
+            whole = (surfaces > 0) & ~_at_depth_edge(surfaces)
+        down, is_short = _footprint_sides(directions, whole, axis=0)
+        across, is_narrow = _footprint_sides(directions, whole, axis=1)
+        usable = is_short & is_narrow & clear
+        corners = _shared_corners(directions, down, across, usable)
+
+        rows, columns = np.nonzero(usable)
+        footprints = np.stack([corners[rows + lower, columns + later] for lower, later in CORNERS])
+        self._mark(footprints)
+
+    def _occluded(self, points: np.ndarray, normal: np.ndarray, reflected: np.ndarray, whole: np.ndarray) -> np.ndarray:
         """Whether each pixel's reflection hits the reflector again, going by the nearest pixel of a coarse grid."""
         step = -(-max(whole.shape) // OCCLUSION_GRID)
         on_grid = whole[::step, ::step]
-        rays, normal, depth = (image[::step, ::step][on_grid] for image in (rays, normal, depth))
-        points = camera.position + rays * (depth / (rays @ camera.axes[:, 2]))[:, None]
         blocked = np.zeros(on_grid.shape, bool)
-        blocked[on_grid] = self._blocked(points, normal, _reflect(rays, normal))
+        blocked[on_grid] = self._blocked(*(image[::step, ::step][on_grid] for image in (points, normal, reflected)))
         nearest = (np.minimum((np.arange(n) + step // 2) // step, (n - 1) // step) for n in whole.shape)
         return blocked[np.ix_(*nearest)]
 
@@ -87,6 +104,14 @@ class TrueVisibility:
             texels = texels[is_new]
             inside = _contain(footprints[:, owner[is_new]], self._directions.reshape(-1, 3)[texels])
             self._seen.ravel()[texels[inside]] = True
+
+
+def _at_depth_edge(surfaces: np.ndarray) -> np.ndarray:
+    """Whether each pixel touches one of another surface. Their footprints would bridge what lies hidden between."""
+    around = np.pad(surfaces, 1)
+    height, width = surfaces.shape
+    neighbours = np.array([around[down : down + height, right : right + width] for down, right in np.ndindex(3, 3)])
+    return ((neighbours > 0) & (neighbours != surfaces)).any(0)
 
 
 def _footprint_sides(reflected: np.ndarray, whole: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:

@@ -15,6 +15,7 @@ from ..formats.events import Event, Listener, ignore
 from ..formats.sphere import solid_angles
 from ..formats.transforms import ListedFrame
 from . import metrics
+from .alignment import aligned, paired_poses
 from .entries import Entry, Viewer, read_entry, stem_of
 from .files import displayed, read_view, resampled
 from .metrics import Figures, Perceptual
@@ -24,6 +25,8 @@ from .truth import Truth, read_truth
 WHOLLY_COVERED = 0.99  # alpha; on the outline a true normal is a blend with the background
 MASK_THRESHOLD = 0.5  # visibility above which a texel is seen or trusted, as the result format defines it
 OTHER_FRAME = 10.0  # degrees: cameras that differ by more were not refined from the dataset's
+OTHER_PLACE = 0.05  # the same for their positions, as a share of the path's extent
+OTHER_CAMERAS = "The result's cameras are not the dataset's: it is of another capture or world frame."
 
 Scores = dict[str, Any]
 
@@ -54,6 +57,9 @@ def evaluate(result: Path, dataset: Path, protocol: Protocol | None = None, list
 def score(entry: Entry, truth: Truth, protocol: Protocol, listener: Listener = ignore) -> Scores:
     perceptual = _perceptual(protocol.device, listener) if protocol.lpips else None
     used: dict[str, Any] = {"background": protocol.background, "test_views": len(truth.tests) if entry.viewer else 0}
+    if protocol.align:
+        entry = aligned(entry, truth.training)
+        used["aligned"] = True
     groups = {"cameras": _camera_figures(entry.cameras, truth.training, listener)}
     if entry.environment is not None and truth.environment is not None:
         height = used["map_height"] = protocol.map_height or min(len(truth.environment), DEFAULT_MAP_HEIGHT)
@@ -153,15 +159,15 @@ def _view_figures(
 
 
 def _camera_figures(refined: list[ListedFrame], true: list[ListedFrame], listener: Listener) -> Figures:
-    if not refined or not true:
+    if not refined or not true or len({stem_of(frame) for frame in true}) < len(true):  # they are matched by name
         return {}
-    poses = {stem_of(frame): frame.to_world[:3, :3] for frame in true}
-    if len(poses) < len(true):  # cameras are matched by name, so the names must be unique
+    found, known = paired_poses(refined, true).swapaxes(0, 1)
+    if not len(found):
+        listener(Event("warning", OTHER_CAMERAS))
         return {}
-    turns = [poses[stem_of(frame)].T @ frame.to_world[:3, :3] for frame in refined if stem_of(frame) in poses]
-    degrees = float(np.degrees(Rotation.from_matrix(turns).magnitude().mean())) if turns else np.inf
-    if degrees > OTHER_FRAME:
-        listener(
-            Event("warning", "The result's cameras are not the dataset's: it is of another capture or world frame.")
-        )
-    return {"rotation_degrees": degrees} if turns else {}
+    degrees = float(np.degrees(Rotation.from_matrix(known[:, :3, :3].mT @ found[:, :3, :3]).magnitude().mean()))
+    positions = known[:, :3, 3]
+    shift = np.linalg.norm(found[:, :3, 3] - positions, axis=1).mean()
+    if degrees > OTHER_FRAME or shift > OTHER_PLACE * np.linalg.norm(np.ptp(positions, axis=0)):
+        listener(Event("warning", f"{OTHER_CAMERAS} If it was made without poses, add --align."))
+    return {"rotation_degrees": degrees}

@@ -28,6 +28,7 @@ def add_evaluate(parser: argparse.ArgumentParser) -> None:
     add("--true-map", type=Path, metavar="FILE", help="an equirectangular map, for a dataset that has none")
     add("--map-height", type=int, metavar="ROWS", help=f"default: the true map's, up to {DEFAULT_MAP_HEIGHT}")
     add("--match-gain", action="store_true", help="first divide out the map's tint and exposure")
+    add("--align", action="store_true", help="first align the result by its cameras; for one made without poses")
     add("--background", choices=BACKGROUNDS, help="behind the views; default: black")
     add("--test-views", type=int, metavar="N", help="score only so many, spread evenly; default: all")
     add("--device", choices=DEVICES, help="default: auto")

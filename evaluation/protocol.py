@@ -17,6 +17,7 @@ class Protocol:
     lpips: bool = False
     map_height: int | None = None  # at which maps are compared
     match_gain: bool = False  # divide out one factor per channel from the map first
+    align: bool = False  # first move the result into the dataset's world frame, by its cameras
     background: str = "black"  # behind the views
     test_views: int | None = None  # at most so many, spread evenly
     true_map: Path | None = None  # in place of the dataset's

@@ -88,6 +88,8 @@ def describe(scores: dict[str, Any]) -> str:
     facts = []
     if "map_height" in used:
         facts.append(f"Maps at {2 * used['map_height']} x {used['map_height']}.")
+    if "aligned" in used:
+        facts.append("The result was aligned by its cameras.")
     if "gain" in used:
         facts.append(f"The map was multiplied by {', '.join(f'{gain:.3f}' for gain in used['gain'])}.")
     if used["test_views"]:

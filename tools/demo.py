@@ -1,4 +1,4 @@
-"""The whole job as an artist does it: a chrome vase in a courtyard, and one press of Reconstruct Environment."""
+"""The whole job as an artist does it: a chrome vase filmed on a table, and one press of Reconstruct Environment."""
 
 import shutil
 import sys
@@ -13,6 +13,7 @@ from panoless.tools import in_blender
 from PIL import Image, ImageDraw
 
 TILE = (768, 384)  # pixels of each map in the picture
+FRAMES = 4  # square ones fit above two maps
 
 
 def run_demo(folder: Path) -> None:
@@ -20,7 +21,7 @@ def run_demo(folder: Path) -> None:
     recovered = next(folder.rglob(result.REPORT_PAGE)).parent
     for name in (result.ENVIRONMENT, result.VISIBILITY):
         shutil.copy(recovered / name, folder)
-    draw_comparison(recovered, recovered.with_name("capture")).save(folder / "recovered_and_true.png")
+    draw_comparison(recovered, folder / "capture").save(folder / "recovered_and_true.png")
 
 
 def draw_comparison(recovered: Path, capture: Path) -> Image.Image:
@@ -30,11 +31,15 @@ def draw_comparison(recovered: Path, capture: Path) -> Image.Image:
         "Recovered visibility": recovered / result.VISIBILITY,
         "True visibility": capture / dataset.TRUE_VISIBILITY,
     }
-    sheet = Image.new("RGB", (2 * TILE[0], 2 * TILE[1]))
+    sheet = Image.new("RGB", (2 * TILE[0], 3 * TILE[1]))
+    frames = sorted((capture / dataset.IMAGES).glob(f"*{dataset.COLOUR}"))
+    for index in range(FRAMES):
+        frame = Image.open(frames[index * (len(frames) - 1) // (FRAMES - 1)])
+        sheet.paste(frame.resize((TILE[1], TILE[1]), Image.Resampling.LANCZOS), (index * TILE[1], 0))
     for index, (title, path) in enumerate(maps.items()):
         tile = Image.fromarray(to_bytes(read_exr(path)[..., :3])).resize(TILE, Image.Resampling.LANCZOS)
         ImageDraw.Draw(tile).text((12, 8), title, "white", font_size=22, stroke_width=2, stroke_fill="black")
-        sheet.paste(tile, (index % 2 * TILE[0], index // 2 * TILE[1]))
+        sheet.paste(tile, (index % 2 * TILE[0], (1 + index // 2) * TILE[1]))
     return sheet
 
 

@@ -1,4 +1,4 @@
-"""The demo's part in Blender: a chrome vase in a courtyard, and one press of Reconstruct Environment."""
+"""The demo's part in Blender: a chrome vase is filmed on a table, then one press of Reconstruct Environment."""
 
 import sys
 from pathlib import Path
@@ -7,16 +7,24 @@ import bpy
 import numpy as np
 from panoless.tools.session import module
 
+SETTINGS = {"size": 400, "test_views": 0, "map_height": 256, "phone": False, "clip": False}  # over the scene's own
+
 
 def run_demo(folder: Path) -> None:
-    bpy.context.preferences.filepaths.save_version = 0
-    vase = module("benchmark_gen.stage").build_stage(module("benchmark_gen.recipe").load_recipe("vase"))
+    recipe = module("benchmark_gen.recipe").load_recipe("table", **SETTINGS)
+    print("Filming a vase on a table.", flush=True)
+    module("benchmark_gen.generate").generate(recipe, folder / "capture")
+
+    vase = module("benchmark_gen.stage").build_stage(recipe)
     vase.name = "Vase"
-    bpy.context.view_layer.objects.active = vase
+    geometry = module("benchmark_gen.geometry").Geometry.of(vase)
+    layout = module("benchmark_gen.layout").plan_layout(recipe, geometry.ball, geometry.floor)
+    module("benchmark_gen.furniture").build_furniture(layout, recipe.seed)
+    bpy.context.preferences.filepaths.save_version = 0
     bpy.ops.file.pack_all()
     bpy.ops.wm.save_as_mainfile(filepath=str(folder / "demo.blend"))
 
-    bpy.ops.panoless.reconstruct_environment()
+    bpy.ops.panoless.reconstruct_environment(capture=str(folder / "capture"))
 
     settings = bpy.context.scene.world.panoless
     settings.result = bpy.path.relpath(settings.result)
@@ -31,7 +39,7 @@ def dress_scene() -> None:
     scene = bpy.context.scene
     scene.cursor.location = (1.7, 0, -0.5)
     bpy.ops.panoless.add_check_balls(radius=0.4)
-    bpy.ops.object.camera_add(location=(0.95, -5, 0), rotation=(np.pi / 2, 0, 0))
+    bpy.ops.object.camera_add(location=(0.95, -5.5, 1.2), rotation=(np.radians(76), 0, 0))
     scene.camera = bpy.context.active_object
     scene.camera.data.lens = 40
     bpy.context.view_layer.objects.active = bpy.data.objects["Vase"]

@@ -172,7 +172,7 @@ def test_the_record_names_versions_seed_and_assets_and_jitter_spares_the_truth(t
     assert record["format_version"] == 1 and record["settings"]["seed"] == 7
     assert record["versions"]["blender"] == bpy.app.version_string
     assert record["assets"] == [{"name": "city.exr", "sha256": hashlib.sha256(studio.CITY.read_bytes()).hexdigest()}]
-    assert str(studio.INSTALLED) not in text
+    assert str(studio.INSTALLED) not in text and "table" not in record["settings"]
     pairs = zip(views(dataset), views(dataset / "truth"), strict=True)
     for (listed_stem, _, listed), (true_stem, position, true) in pairs:
         assert listed_stem.resolve() == true_stem.resolve()
@@ -223,6 +223,8 @@ def test_bad_input_is_refused_and_nothing_is_lost(tmp_path):
         (tmp_path / "bad.obj", "out", {}, "no mesh|no faces"),
         ("mirror", "out", {"hdri": str(tmp_path / "bad.exr")}, "bad.exr"),
         ("mirror", "out", {"distance": 0.5}, "would touch"),
+        ("vase", "out", {"table": 10}, "under the table"),
+        ("table", "out", {"table": 3}, "Only 0 props fit"),
         (blend, "out", {}, "needs faces"),
         (blend, "empty", {"object": "Hidden"}, "does not show"),
         (blend, "out", {"object": "Teapot"}, "no object 'Teapot'"),
@@ -263,7 +265,7 @@ def test_the_script_starts_on_vase_without_arguments(tmp_path):
 def test_the_script_fails_with_one_line(tmp_path):
     failed = subprocess.run([*SCRIPT, "--", "--scene", "teapot"], cwd=tmp_path, capture_output=True, text=True)
     assert failed.returncode == 1
-    assert failed.stderr == "Error: teapot is neither a file nor one of the scenes cola, mirror, vase.\n"
+    assert failed.stderr == "Error: teapot is neither a file nor one of the scenes cola, mirror, table, vase.\n"
 
 
 @pytest.mark.skipif(bpy.app.version < (5, 0), reason="the working space is a choice since Blender 5")

@@ -2,12 +2,14 @@
 
 import argparse
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
 from bl_ext.user_default.panoless.benchmark_gen import arguments
 from bl_ext.user_default.panoless.benchmark_gen.arcs import Ball, jittered, plan_views
 from bl_ext.user_default.panoless.benchmark_gen.lathe import lathe
+from bl_ext.user_default.panoless.benchmark_gen.layout import plan_layout
 from bl_ext.user_default.panoless.benchmark_gen.recipe import PATHS, Recipe, load_recipe
 from bl_ext.user_default.panoless.formats.errors import PanoLessError
 
@@ -28,12 +30,12 @@ def test_scenes_have_the_papers_cameras(scene, span):
     assert [camera.position[1] for camera in views["train"][:50]] == pytest.approx(along_the_arm[::3])
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(25))
 def test_any_path_stays_on_one_side_and_frames_the_reflector(seed):
     rng = np.random.default_rng(seed)
     ball = Ball(rng.normal(0, 50, 3), 10 ** rng.uniform(-2, 2))
     recipe = Recipe(
-        path=PATHS[seed % 4],
+        path=PATHS[seed % len(PATHS)],
         span=tuple(rng.uniform(5, 85, 2).tolist()),
         azimuth=rng.uniform(-180, 180),
         elevation=rng.uniform(-90, 90),
@@ -56,6 +58,32 @@ def test_any_path_stays_on_one_side_and_frames_the_reflector(seed):
         assert (camera.position - ball.centre) @ side > 0
         pixels, depth = camera.project(surface)
         assert depth.min() > 0 and pixels.min() > 0 and pixels.max() < recipe.size
+
+
+def test_a_walk_keeps_its_height_and_its_camera_level():
+    cameras = plan_views(Recipe(path="walk", span=(80, 5), elevation=30, azimuth=40), UNIT_BALL)["train"]
+    x, y, z = np.transpose([camera.position for camera in cameras])
+    assert np.degrees(np.arctan2(y, x))[[0, -1]] == pytest.approx([-40, 120], abs=1.5)
+    assert np.abs(np.degrees(np.arctan2(z, np.hypot(x, y))) - 30).max() == pytest.approx(5, abs=0.1)
+    assert 1 < max(np.degrees(abs(camera.axes[2, 0])) for camera in cameras) < 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_props_stand_on_the_table_and_hide_no_part_of_the_reflector(seed):
+    recipe = load_recipe("table", seed=seed, props=8, elevation=0, span=(70, 2), train_views=20)
+    props = plan_layout(recipe, UNIT_BALL, -1.0).props
+    corners = np.array(list(product((-1, 1), repeat=3)))
+    lattice = np.array(list(product(np.linspace(-1, 1, 5), repeat=3)))
+    for prop in props:
+        world = prop.centre + corners @ prop.axes.T
+        assert world[:, 2].min() == pytest.approx(-1) and np.abs(world[:, :2]).max() < 5
+        for camera in plan_views(recipe, UNIT_BALL)["train"]:
+            offsets = prop.centre + lattice @ prop.axes.T - camera.position
+            reach = np.linalg.norm(camera.position)
+            along = offsets @ -camera.position / reach
+            is_in_cone = along > np.linalg.norm(offsets, axis=1) * np.sqrt(1 - 1 / reach**2)
+            assert not (is_in_cone & (along < reach)).any()
+    assert len(props) == 8
 
 
 def test_jitter_turns_cameras_in_place_by_the_stated_angle():
@@ -91,6 +119,11 @@ def test_a_turned_half_circle_is_a_closed_outward_spheroid(axis, order):
         ("hdri = 3", "hdri must be text"),
         ("profile = 3", "radius, height"),
         ("profile = [[1, 0], [1, 1], [0, 2]]", "radius 0"),
+        ("phone = 1", "phone must be true or false"),
+        ("vignetting = 1", "from 0 to 0.9"),
+        ("file = 'a.obj'\ntable = 1", "2 or more"),
+        ("file = 'a.obj'\nprops = 2", "need a table"),
+        ("file = 'a.obj'\nclip = true\nsize = 33", "even size"),
         ("size = 64", "either a profile or a file"),
         ("file = 'gone.obj'", "gone.obj does not exist"),
         ("file = 'scene.toml'", "not a scene"),
@@ -105,6 +138,7 @@ def test_a_bad_scene_file_is_refused_in_one_line(tmp_path, text, cause):
 
 def test_settings_survive_the_command_line():
     settings = {"object": "--odd name é", "span": (10.0, 20.5), "azimuth": -90.0, "distance": 1e-05, "size": 64}
+    settings |= {"phone": True, "clip": False}
     parser = argparse.ArgumentParser()
     arguments.add_settings(parser)
     parsed = parser.parse_args(arguments.as_arguments(settings))

@@ -69,6 +69,37 @@ def test_a_result_in_another_frame_is_warned_of(result, capture, dataset, panole
     assert "not the dataset's" in panoless("evaluate", result, other, "--test-views", 0)[2]
 
 
+def test_aligning_scores_a_result_against_a_dataset_in_another_frame(result, capture, dataset, panoless, tmp_path):
+    def run(*words):
+        _, output, complaints = panoless("evaluate", result, other, "--test-views", 1, "--json", *words)
+        return json.loads(output), complaints
+
+    other = shutil.copytree(dataset, tmp_path / "other")
+    shutil.copy(capture / "transforms.json", other)
+    turn = Rotation.from_rotvec([0.4, -0.9, 0.6]).as_matrix()
+    for name in ("transforms.json", "transforms_test.json"):
+        listing = json.loads((other / name).read_text())
+        for frame in listing["frames"]:
+            pose = turn @ np.array(frame["transform_matrix"])[:3]
+            frame["transform_matrix"] = np.column_stack([pose[:, :3], 7 * pose[:, 3] + [3, -20, 5]]).tolist()
+        (other / name).write_text(json.dumps(listing))
+    for path in other.glob("test/*_normal.npy"):
+        np.save(path, np.load(path) @ turn.T)
+    save_map(other / "truth/environment.exr", Scene().world(DIRECTIONS @ turn))
+    save_map(other / "truth/visibility.exr", (DIRECTIONS @ turn)[..., [0, 0, 0]] > 0)
+
+    scores, complaints = run()
+    assert scores["map_seen"]["psnr"] < 20 and "--align" in complaints
+    scores, complaints = run("--align")
+    assert scores["map_seen"]["psnr"] > 30 and scores["visibility"]["recall"] > 0.95 and not complaints
+    assert scores["normals"]["mean"] < 1 and scores["views_object"]["psnr"] > 28
+    assert scores["cameras"]["rotation_degrees"] < 0.5
+
+
+def test_aligning_needs_cameras(rival, dataset, refusal):
+    assert "Aligning needs" in refusal("evaluate", rival, dataset, "--align")
+
+
 def test_the_truth_scores_perfectly(rival, dataset, scores_of):
     scores = scores_of(rival, dataset, "--lpips", "--test-views", 1)
     for group in ("map", "map_seen", "views"):

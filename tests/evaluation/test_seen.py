@@ -3,6 +3,9 @@
 import numpy as np
 import pytest
 from analytic import map_directions, normalised, pose
+from panoless.benchmark_gen.arcs import Ball
+from panoless.benchmark_gen.layout import Layout
+from panoless.benchmark_gen.solids import Solid
 from panoless.benchmark_gen.visibility import TrueVisibility, share_of_sphere
 from panoless.formats.camera import Camera
 from scipy.optimize import brentq
@@ -23,8 +26,8 @@ def view_of(camera, squash=(1, 1, 1), half_height=np.inf):
     return alpha, np.float32(normalised(points * squash)), distance * (rays @ camera.axes[:, 2])
 
 
-def seen_in(views, rows=ROWS):
-    visibility = TrueVisibility(lambda points, *_: np.zeros(len(points), bool), rows)
+def seen_in(views, rows=ROWS, layout=None):
+    visibility = TrueVisibility(lambda points, *_: np.zeros(len(points), bool), rows, layout)
     for camera, passes in views:
         visibility.add_view(camera, *passes)
     return visibility.image() > 0
@@ -69,3 +72,41 @@ def test_a_cylinder_shows_a_band_as_thin_as_its_footprints_however_often_it_is_p
     assert np.flatnonzero(seen.any(1)).tolist() == [255, 256]
     reach = 2 * np.arccos(2 / (100 * LIMIT))  # to each side
     assert share_of_sphere(seen) == pytest.approx(reach / np.pi * np.sin(np.pi / 512), rel=0.03)
+
+
+def view_of_disc(camera):
+    """Coverage, normals and depth of a flat mirror of radius 1 that faces +X."""
+    rays = camera.rays()
+    distance = -camera.position[0] / rays[..., 0]
+    alpha = np.linalg.norm(camera.position + distance[..., None] * rays, axis=-1) < 1
+    return alpha, np.broadcast_to(np.float32([1, 0, 0]), rays.shape), distance * (rays @ camera.axes[:, 2])
+
+
+def test_a_mirror_shows_a_table_where_it_is_and_not_what_a_ball_hides_from_it_or_from_the_centre():
+    """A point is in a flat mirror if the line to the camera's mirror image crosses the disc."""
+    camera = Camera.from_angle(pose(0, 35, 4), 300, 300, 0.6)
+    table = Solid("box", np.array([0, 0, -1.5]), np.diag([50, 50, 0.5]))
+    prop = Solid("ellipsoid", np.array([0.9, 0.5, -0.3]), 0.15 * np.eye(3))
+    seen = seen_in([(camera, view_of_disc(camera))], layout=Layout(Ball(np.zeros(3), 1), table, (prop,), False))
+
+    directions = map_directions(ROWS)[0]
+    points = directions / np.abs(directions[..., 2:])
+    image = camera.position * [-1, 1, 1]
+    lines = normalised(points - image)
+    radius = np.linalg.norm(image - image[0] / lines[..., :1] * lines, axis=-1)
+    is_ahead = (directions[..., 0] > 0) & (directions[..., 2] < 0)
+    past_mirror = np.linalg.norm(np.cross(lines, prop.centre - image), axis=-1)  # how far lines pass from the prop
+    past_centre = np.linalg.norm(np.cross(directions, prop.centre), axis=-1)
+    is_shown = is_ahead & (radius < 0.95)
+    is_shaded = is_shown & (past_mirror < 0.13) & (past_centre > 0.17)
+    assert seen[is_shown & (past_mirror > 0.18) & (past_centre > 0.18)].all() and is_shown.sum() > 5000
+    assert not seen[is_shaded].any() and is_shaded.sum() > 50
+    assert not seen[((radius > 1.03) | ~is_ahead) & (past_centre > 0.17)].any()
+
+
+def test_what_the_photographer_covers_is_not_seen():
+    camera = Camera.from_angle(pose(0, 0, 4), 200, 200, 0.6)
+    layouts = (Layout(Ball(np.zeros(3), 1), None, (), is_there) for is_there in (False, True))
+    alone, behind = (seen_in([(camera, view_of_disc(camera))], layout=layout) for layout in layouts)
+    assert alone[ROWS // 2 - 2 :][:16, ROWS].all() and not behind[ROWS // 2 - 2 :][:16, ROWS].any()
+    assert behind[ROWS // 2 - 4, [ROWS - 15, ROWS + 15]].all()
