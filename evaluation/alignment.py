@@ -66,7 +66,8 @@ def aligned(entry: Entry, true: list[ListedFrame]) -> Entry:
 def _turned(image: np.ndarray | None, rotation: np.ndarray) -> np.ndarray | None:
     if image is None:
         return None
-    rows, columns = np.float32(equirect_position(equirect_directions(len(image)) @ rotation, len(image))) - 0.5
+    sources = equirect_directions(len(image)) @ rotation
+    rows, columns = np.array(equirect_position(sources, len(image)), np.float32) - 0.5
     return cv2.remap(image, columns, rows.clip(0, len(image) - 1), cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
 
 

@@ -101,7 +101,8 @@ def test_a_mirror_shows_a_table_where_it_is_and_not_what_a_ball_hides_from_it_or
     is_shaded = is_shown & (past_mirror < 0.13) & (past_centre > 0.17)
     assert seen[is_shown & (past_mirror > 0.18) & (past_centre > 0.18)].all() and is_shown.sum() > 5000
     assert not seen[is_shaded].any() and is_shaded.sum() > 50
-    assert not seen[((radius > 1.03) | ~is_ahead) & (past_centre > 0.17)].any()
+    is_beyond = (radius > 1.03) | (directions[..., 0] < -0.02) | (directions[..., 2] > 0)
+    assert not seen[is_beyond & (past_centre > 0.17)].any()
 
 
 def test_what_the_photographer_covers_is_not_seen():
