@@ -9,10 +9,11 @@ from analytic import Scene, normalised
 from panoless.trainer.align.estimate import Estimate
 from panoless.trainer.align.observations import Outline, Samples, rays_of
 from panoless.trainer.align.rows import eikonal_rows, outline_rows, point_rows, reflection_rows
+from panoless.trainer.capture.frame import Backdrop
 from panoless.trainer.capture.loading import cut_out
-from panoless.trainer.model import cubemap, material, sensor, surroundings
+from panoless.trainer.model import cubemap, depths, material, sensor, surroundings
 from panoless.trainer.model.footprints import CHANNEL_MIX
-from panoless.trainer.model.hits import cast
+from panoless.trainer.model.hits import cast, cast_past
 from panoless.trainer.model.reflector import Appearance, Reflector
 from panoless.trainer.model.shading import shade
 from panoless.trainer.splat.terms import COLUMNS, Terms, pixel_terms
@@ -21,7 +22,7 @@ from shapes import CAMERA, ELLIPSOID, POINTS, two_balls
 COUNT, STEP = 200, 3e-3
 RNG = np.random.default_rng(0)
 BLANK = np.full((128, 128, 1), 255, np.uint8)
-FRAME = cut_out("view", CAMERA, BLANK, BLANK[..., 0], np.inf)
+FRAME = replace(cut_out("view", CAMERA, BLANK, BLANK[..., 0], np.inf), backdrop=Backdrop(BLANK, BLANK[..., 0] > 0))
 VIEWS = np.zeros(COUNT, np.int32)
 INSIDE = RNG.uniform(38, 90, (COUNT, 2)).astype(np.float32)
 GRADIENT = RNG.normal(size=3)  # of a map that is linear in the direction
@@ -35,26 +36,28 @@ def changed(estimate, changes, amount=1.0):
     return replace(estimate, blocks=blocks, surface=replace(estimate.surface, coefficients=coefficients))
 
 
-PLAIN = Estimate.first([FRAME], ELLIPSOID, material.Material.named(None))
-ESTIMATE = changed(PLAIN, {"distortion": -0.8, "inverse depth": 0.2, "relief": 1e-6})
+PLANE = np.array([0.1, -0.05, -0.9])
+ON_GROUND = surroundings.FAR._replace(ground=PLANE).laid_out(-1.0 * (cubemap.node_directions(32) @ PLANE > 0.15))
+PLAIN = replace(Estimate.first([FRAME], ELLIPSOID, material.Material.named((0.5, 0.5, 0.5))), found=ON_GROUND)
+ESTIMATE = changed(PLAIN, {"distortion": -0.8, "inverse depth": 0.2, "relief": 1e-6, "shoulder": 1.0})
 # Every parameter of every block, so that a new one is tested as soon as it exists.
-CHANGES = [("spline", WAVE), ("relief", np.sin(np.arange(len(surroundings.NODES))) + 1)] + [
+CHANGES = [("spline", WAVE), ("relief", np.sin(np.arange(len(depths.NODES))) + 1)] + [
     (name, row)
     for name, block in PLAIN.blocks.items()
-    if name not in ("relief", "exposure")
+    if name not in ("relief", "exposure", "reflectance")
     for row in np.eye(block.value.size)
 ]
 
 
-def linear_change(rows, name, change, directions=None):
+def linear_change(rows, name, change, hits=None):
     if name == "spline":
         fused = rows.fused(ESTIMATE.surface)
         support = np.ravel_multi_index(np.indices((4, 4, 4)).reshape(3, -1), change.shape)
         return (fused.spline * change.ravel()[fused.first[:, None] + support]).sum(1)
     adjoint = rows.per_origin, rows.per_ray, rows.per_log_gain
-    columns = sensor.columns(ESTIMATE.scene.frames, rows.views, rows.ray, adjoint)
-    if directions is not None:
-        columns |= surroundings.columns(ESTIMATE.blocks, directions, rows.per_inverse_depth)
+    columns = sensor.columns(ESTIMATE.scene.frames, rows.views, rows.ray, rows.recorded, adjoint)
+    if hits is not None:
+        columns |= depths.columns(ESTIMATE.blocks, hits, rows.per_inverse_depth)
     return scipy.sparse.csr_array(columns[name]) @ change
 
 
@@ -63,23 +66,31 @@ def assert_derivative(analytic, function, step=STEP, within=0.02):
     assert np.abs(analytic - numeric).mean() < within * np.abs(numeric).mean()
 
 
-@pytest.mark.parametrize(("name", "change"), CHANGES)
-def test_a_reflection_changes_as_its_row_says(name, change):
-    samples = Samples(VIEWS, INSIDE, np.ones((COUNT, 3), np.float32), np.ones(COUNT))
+@pytest.mark.parametrize(
+    ("name", "change", "is_direct"),
+    [(*one, is_direct) for one in CHANGES for is_direct in (False, True) if not (is_direct and one[0] == "spline")],
+)
+def test_a_ray_changes_as_its_row_says(name, change, is_direct):
+    pixels = np.float32(1.8 * (INSIDE - 64) + 64) if is_direct else INSIDE
+    samples = Samples(VIEWS, pixels, np.full((COUNT, 3), 0.7, np.float32), np.ones(COUNT))
 
-    def predicted(amount):
+    def traced(amount):
         scene = changed(ESTIMATE, {name: change}, amount).scene
-        return scene.cast(samples).direction @ GRADIENT - np.log(samples.read(scene.frames).light) @ CHANNEL_MIX
+        hits = cast_past(rays_of(samples, scene.frames), scene.surroundings) if is_direct else scene.cast(samples)
+        return hits, hits.direction @ GRADIENT - np.log(samples.read(scene.frames).light) @ CHANNEL_MIX
 
-    hits = ESTIMATE.scene.cast(samples)
+    hits = traced(0)[0]
+    kept = np.all([traced(amount)[0].layer == hits.layer for amount in (-STEP, STEP)], 0)  # none crosses the edge
+    assert kept.mean() > 0.9 and {surroundings.SHELL, surroundings.GROUND} <= set(hits.layer)
     slopes = (GRADIENT - hits.direction * (hits.direction @ GRADIENT)[:, None]).astype(np.float32)
-    rows = reflection_rows(ELLIPSOID, ESTIMATE.scene.inverse_depths, hits, slopes)
-    rows.per_log_gain[:] = 1
-    assert_derivative(linear_change(rows, name, change, hits.direction), predicted)
+    rows = reflection_rows(ELLIPSOID, hits, slopes)
+    rows.per_log_gain[:], rows.recorded[:] = 1, 0.7
+    assert_derivative(linear_change(rows, name, change, hits)[kept], lambda amount: traced(amount)[1][kept])
 
 
 @pytest.mark.parametrize(
-    ("name", "change"), [one for one in CHANGES if one[0] in ("spline", "pose", "zoom", "distortion")]
+    ("name", "change"),
+    [one for one in CHANGES if one[0] in ("spline", "pose", "zoom", "distortion", "rolling shutter")],
 )
 def test_an_outline_changes_as_its_row_says(name, change):
     alpha = Scene(k1=-0.8).trace(CAMERA.to_world, fine=7)[1]
@@ -122,11 +133,11 @@ def appearance(hits, reflectance, positions=INSIDE):
 @pytest.mark.parametrize("inverse_depth", [0.0, 0.4])
 def test_a_surfels_tilt_changes_its_pixels_as_their_terms_say(inverse_depth):
     atlas = np.exp(cubemap.node_directions(128) @ GRADIENT)[..., None].repeat(4, -1).astype(np.float32)
-    reflector = Reflector(None, ELLIPSOID, surroundings.FAR + np.float32(inverse_depth))
+    reflector = Reflector(None, ELLIPSOID, surroundings.sphere(inverse_depth))
     tilts, toe, reach, error = RNG.normal(size=(COUNT, 3)), 0.1, 0.02, 1e-2
 
     def seen(amount):
-        hits = cast(ELLIPSOID, sensor.rays(CAMERA, INSIDE, 0.1), reflector.inverse_depths, tilts=amount * tilts)
+        hits = cast(ELLIPSOID, sensor.rays(CAMERA, INSIDE, 0.1), reflector.surroundings, tilts=amount * tilts)
         return appearance(hits, 1.0)
 
     def predicted(amount):
@@ -135,7 +146,7 @@ def test_a_surfels_tilt_changes_its_pixels_as_their_terms_say(inverse_depth):
     observed = (np.exp(predicted(0) + error) - toe)[:, None].repeat(3, 1).astype(np.float32)
     terms = Terms.of(np.zeros((COUNT, COLUMNS), np.float32))
     reading = sensor.Reading(observed, np.full_like(observed, np.inf))
-    pixel_terms(seen(0), reading, 1.0, atlas, reflector.inverse_depths, toe, reach, terms)
+    pixel_terms(seen(0), reading, 1.0, atlas, toe, reach, terms)
     trace = terms.hessian[:, [0, 3, 5]].sum(1)  # the gradient is w e J, and the Hessian w J J'
     per_tilt = terms.gradient * (error * trace / np.square(terms.gradient).sum(1))[:, None]
     assert_derivative((per_tilt * tilts).sum(1), predicted)

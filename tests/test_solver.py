@@ -6,7 +6,7 @@ import scipy.linalg
 import scipy.sparse
 from analytic import normalised
 from panoless.trainer.solver.blocks import Block, Prior
-from panoless.trainer.solver.gauss_newton import SplinePrior, System, solve, solve_alone
+from panoless.trainer.solver.gauss_newton import SplinePrior, System, solve
 from panoless.trainer.solver.jacobian import FusedRows
 from panoless.trainer.solver.skyline import PANEL, Skyline
 from shapes import ELLIPSOID
@@ -79,15 +79,6 @@ def test_a_step_keeps_the_gauge():
     blocks["wide"] = Block(Prior(), np.zeros(SHAPES["wide"]), np.ones(1), gauge=gauge)
     value = problem.solve(problem.dense["wide"] @ (gauge[0].ravel() + 1), blocks)[1]["wide"].value
     assert np.abs(np.tensordot(gauge, value)).max() < 1e-4 < 0.5 < value.mean()
-
-
-def test_one_block_alone_takes_the_same_step():
-    problem = Problem(2)
-    residual, block = problem.rng.normal(size=ROWS), Block(Prior(), np.full(30, 0.1), np.array([0.05]))
-    found = solve_alone(block, problem.columns["field"], residual, scipy.sparse.csr_array(problem.eliminated))
-    jacobian = np.vstack([np.hstack([problem.dense["field"], problem.eliminated]), 20 * np.eye(30, 34)])
-    step = np.linalg.lstsq(jacobian, np.append(residual, -20 * block.value))[0]
-    np.testing.assert_allclose(found.value, block.value + step[:30], atol=1e-5)
 
 
 def test_the_skyline_solves_like_a_dense_matrix():

@@ -92,7 +92,7 @@ class Estimate:
         """In the listed cameras' frame."""
         scale = 1 / sensor.growth(self.blocks)
         cameras = (frame.camera.posed(frame.camera.axes, scale * frame.camera.position) for frame in self.scene.frames)
-        frames = [replace(frame, camera=camera) for frame, camera in zip(self.scene.frames, cameras, strict=True)]
+        frames = [replace(one, camera=sensor.settled(new)) for one, new in zip(self.scene.frames, cameras, strict=True)]
         surface = self.surface.transformed(scale, np.zeros(3))
         return Scene(frames, surface, self.material, self.scene.surroundings.scaled(scale))
 

@@ -117,7 +117,9 @@ def _linearised(task: Task, estimate: Estimate, probes: np.ndarray) -> tuple[Est
         )
         is_unclipped = samples.radiance < tone.ceiling
         reflected.per_log_gain[:] = agreement.scales * ((agreement.per_log_gain * is_unclipped) @ CHANNEL_MIX)
-        expected = tone.toe * np.expm1(agreement.predicted) @ CHANNEL_MIX  # the noise in a pixel would bias the response
+        expected = (
+            tone.toe * np.expm1(agreement.predicted) @ CHANNEL_MIX
+        )  # the noise in a pixel would bias the response
         ratios = (expected / (samples.radiance @ CHANNEL_MIX + 1e-12)).clip(max=4)
         reflected.recorded[:] = (ratios * (samples.colours @ CHANNEL_MIX)).clip(max=1)
         parts.append(reflected._replace(views=samples.views, residual=agreement.residual))

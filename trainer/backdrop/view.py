@@ -50,10 +50,10 @@ def _measure(frame: Frame, surroundings: Surroundings, thinning: float) -> Refle
         *(hits.direction, hits.across, hits.down, hits.footprint),
         radiance=light,
         is_clipped=light >= ceiling,
-        weight=np.ones(len(light), np.float32),
+        weight=np.full(len(light), frame.weight, np.float32),
         voxel=cubemap.cell_of(hits.direction, CELLS).astype(np.int32),
         gain=frame.gain,
-        ceiling=float(sensor.ceiling(frame) / frame.exposure.max()),
+        ceiling=sensor.ceiling(frame),
         stride=stride,
     )
 

@@ -35,6 +35,7 @@ class Frame:
     stride: int = 1  # the arrays and the camera hold every so-manyth pixel, which keeps its own small size
     clip_level: float = np.inf  # of a floating-point `colour`, as in `Photo`
     backdrop: Backdrop | None = None  # unless the background is transparent or one colour
+    weight: float = 1.0  # in the map; less for a blurred frame
     crew: np.ndarray | None = None  # whether the photographer stands at each of `model.crew.bearings`
     is_calibrated: bool = False  # its focal length is better known than reflections can tell it
 

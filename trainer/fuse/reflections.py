@@ -56,10 +56,10 @@ def measure(seen: Appearance, frame: Frame, rim: float) -> Reflections:
         *(hits.direction, hits.across, hits.down, hits.footprint),
         radiance=incoming(reading.light, seen.reflectance, seen.diffuse, hits.cosine[:, None], seen.dip),
         is_clipped=reading.light >= reading.ceiling,
-        weight=(inside * shiny) ** 2,
+        weight=np.float32(frame.weight) * (inside * shiny) ** 2,
         voxel=voxels_of(hits.point),
         gain=frame.gain,
-        ceiling=float(sensor.ceiling(frame) / frame.exposure.max() / seen.shiniest),
+        ceiling=sensor.ceiling(frame) / seen.shiniest,
         stride=frame.stride,
     )
 

@@ -22,7 +22,7 @@ class Outline(NamedTuple):
     normal: np.ndarray  # (N, 3), perpendicular to the light
     light: np.ndarray  # (N, 3), unit, towards it
     throw: np.ndarray  # (N,), how far the ray goes on to the ground
-    index: np.ndarray  # (N,), of the light
+    source: np.ndarray  # (N,), the light's index
 
     def take(self, rows: np.ndarray | slice) -> Outline:
         return Outline(*(array[rows] for array in self))

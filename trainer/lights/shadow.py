@@ -92,7 +92,7 @@ def likeliest_light(caster: Caster, ground: GroundMap, candidates: np.ndarray) -
         known = known[:, 1:] & known[:, :-1]
         # The middle step less the mean of those beside it, which is 0 on the slope of a contact shadow.
         steps = ((np.diff(tones[..., 1]) * known) @ [-0.5, 1, -0.5]).clip(-1, 1) * known[:, 1]
-        total, count = (np.bincount(outline.index, values, len(lights)) for values in (steps, known[:, 1]))
+        total, count = (np.bincount(outline.source, values, len(lights)) for values in (steps, known[:, 1]))
         return total / np.sqrt(count + 1)
 
     return candidates[np.concatenate(each(scores, range(0, len(candidates), SEARCH_BATCH))).argmax()]
@@ -106,9 +106,9 @@ def fit_shadow(
     The (V, 3) `viewpoints` say which side of the object was seen, and so casts an exact shadow."""
     light = Bearing(start, np.inf)
     for _ in range(FIT_ROUNDS):
-        edges = _find_edges(caster, ground, light.direction)
-        if not edges:
+        if not (found := _find_edges(caster, ground, light.direction)):
             return None
+        edges = found
         unseen = (-(edges.outline.normal @ unit(viewpoints).T).max(1)).clip(0)
         sigmas = np.hypot(edges.blur, BACK_ERROR * unseen)
         light, residuals = _turned(light.direction, edges, sigmas, prior)

@@ -62,7 +62,7 @@ def infer_sun(scene: Scene, atlas: np.ndarray, visibility: np.ndarray, clipped: 
     tones[..., 3] = is_ground & (visibility[..., 0] > 0.5)
     ground = GroundMap(scene.surroundings.ground, tones)
     shadow = _find_shadow(scene, ground, visibility, clipped)
-    return shadow and _missing_light(shadow, scene, atlas, clipped, ground.up)
+    return _missing_light(shadow, scene, atlas, clipped, ground.up) if shadow else None
 
 
 def with_sun(atlas: np.ndarray, sun: Sun) -> np.ndarray:
@@ -76,7 +76,7 @@ def with_sun(atlas: np.ndarray, sun: Sun) -> np.ndarray:
 
 def _find_shadow(scene: Scene, ground: GroundMap, visibility: np.ndarray, clipped: np.ndarray) -> Shadow | None:
     """The light can only be where the map is clipped or cannot be trusted."""
-    directions, areas = Flux.of(np.float32((clipped > 0.5) | (visibility < 0.5))).gathered(SEARCH_SIZE).nodes
+    directions, areas = Flux.of(((clipped > 0.5) | (visibility < 0.5)).astype(np.float32)).gathered(SEARCH_SIZE).nodes
     candidates = directions[(areas[:, 0] > 0) & (directions @ ground.up > np.sin(LOWEST))]
     if not len(candidates):
         return None

@@ -182,6 +182,18 @@ def weld(sums: np.ndarray) -> np.ndarray:
     return sums
 
 
+def dilated(values: np.ndarray, angle: float) -> np.ndarray:
+    """For each of (6, size + 1, size + 1) values, the largest within about so many radians, across the seams too."""
+    size = values.shape[1] - 1
+    square = np.ones((2 * round(angle * size / TEXEL) + 1,) * 2, np.uint8)
+    nodes, first = _seams(size)
+    reached = np.stack([cv2.dilate(face, square) for face in values]).ravel()
+    np.maximum.at(reached, first, reached[nodes])
+    seeds = values.copy()
+    seeds.flat[nodes] = reached[first]
+    return np.stack([cv2.dilate(face, square) for face in seeds])
+
+
 def doubled(atlas: np.ndarray) -> np.ndarray:
     """The same function on twice the size."""
     finer = np.empty(shape(2 * (atlas.shape[1] - 1)), np.float32)

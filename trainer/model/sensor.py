@@ -12,6 +12,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from ...formats.camera import Camera
+from ...formats.colour import CLIPPED_CODE, MID_GREY, from_srgb
 from ...formats.sphere import unit
 from ..capture.frame import Frame
 from ..solver.blocks import Block, Blocks, Prior
@@ -22,8 +23,8 @@ DISTORTION = Prior(sigma=(0.2,), evidence=0.05, coarsest_map=16)  # k1; on short
 EXPOSURE = Prior(sigma=(0.5,), evidence=0.2)  # log gain; the bar is high, since edges in the map mimic exposure
 ROLLING = Prior(sigma=(0.01,), evidence=0.01, coarsest_map=32)  # radians of turn for each radian that is read out
 VIGNETTING = Prior(sigma=(1.0,), evidence=0.004, coarsest_map=16, is_positive=True)  # log gain over a squared tangent
-SHOULDER = Prior(sigma=(1.0,), evidence=0.004, coarsest_map=16, is_positive=True)
-STEEPEST = 0.95  # shoulder; at 1, white would stand for infinite light
+SHOULDER = Prior(sigma=(1.0,), evidence=0.004, coarsest_map=64, is_positive=True)  # blurred highlights mimic it
+STEEPEST = 0.97  # shoulder; at 1, white would stand for infinite light
 FOLD = -0.14  # k1 times a pixel's squared radius; at -4/27 the lens folds the image back on itself
 TURN_SHARE = 0.1  # the orientations' weight in the gauge, beside the positions'; it matters on a straight path
 
@@ -37,6 +38,7 @@ class Sensor(Camera):
     k1: float = 0.0
     vignetting: float = 0.0
     shoulder: float = 0.0  # of the response curve
+    contrast: float = 1.0  # its exponent about mid grey
     spin: tuple[float, ...] = (0.0, 0.0, 0.0)  # the camera's turn about the world's axes, over one radian of readout
     scan: int = 1  # the image's axis along which it is read out
 
@@ -77,7 +79,7 @@ def rays(camera: Camera, positions: np.ndarray, pixel_size: float = 1.0) -> Rays
             factor = (1 + 2 * bend * factor**3) / (1 + 3 * bend * factor**2)
     direction = np.stack([factor * x, factor * y, np.ones_like(x)], 1, dtype=np.float32) @ camera.axes.T.astype("f")
     if any(camera.spin):
-        direction += (factor * (x, y)[camera.scan])[:, None] * np.cross(np.float32(camera.spin), direction)
+        direction += (factor * (x, y)[camera.scan])[:, None] * np.cross(np.array(camera.spin, np.float32), direction)
     constants = np.array([camera.position, *(pixel_size * camera.axes[:, :2] / camera.focal).T], np.float32)
     origin, across, down = constants[:, None].repeat(len(x), 1)
     return Rays(origin, direction, across, down)
@@ -108,9 +110,9 @@ def linearised(camera: Camera, recorded: np.ndarray) -> np.ndarray:
     return recorded / np.sqrt(1 - shoulder * recorded * recorded) if shoulder else recorded
 
 
-def ceiling(frame: Frame) -> np.ndarray:
-    """The light at which a frame may clip, at a gain of 1."""
-    return linearised(frame.camera, np.array(frame.ceiling, np.float32))
+def ceiling(frame: Frame) -> float:
+    """The most light that a frame can record in all channels, in its middle."""
+    return float(read(frame, np.array([frame.camera.centre]), np.zeros((1, 3), np.float32)).ceiling.min())
 
 
 class Reading(NamedTuple):
@@ -121,7 +123,10 @@ class Reading(NamedTuple):
 def read(frame: Frame, positions: np.ndarray, recorded: np.ndarray) -> Reading:
     """The sensor's inverse, for (N, 3) linear values."""
     gains = gain(frame, positions)
-    return Reading(linearised(frame.camera, recorded) / gains, ceiling(frame) / gains)
+    reading = [linearised(frame.camera, values) / gains for values in (recorded, np.array(frame.ceiling, np.float32))]
+    if (contrast := Sensor.of(frame.camera).contrast) != 1:
+        reading = [MID_GREY * (light / MID_GREY) ** (1 / contrast) for light in reading]
+    return Reading(*reading)
 
 
 def blocks(frames: list[Frame]) -> Blocks:
@@ -151,7 +156,7 @@ def corrected(frames: list[Frame], solved: Blocks) -> list[Frame]:
     shared = {
         "k1": solved["distortion"].value.item(),
         "vignetting": solved["vignetting"].value.item(),
-        "shoulder": solved["shoulder"].value.clip(max=STEEPEST).item(),
+        "shoulder": _shoulder(solved),
     }
 
     def one(view: int, frame: Frame) -> Frame:
@@ -162,6 +167,17 @@ def corrected(frames: list[Frame], solved: Blocks) -> list[Frame]:
         return replace(frame, camera=camera, exposure=frame.exposure * np.exp(solved["exposure"].value[view]))
 
     return list(starmap(one, enumerate(frames)))
+
+
+def _shoulder(solved: Blocks) -> float:
+    return float(STEEPEST * -np.expm1(-solved["shoulder"].value[0]))
+
+
+def settled(camera: Camera) -> Camera:
+    """Any power of a response curve fits the frames as well, so take the one that changes their tones least."""
+    recorded = from_srgb(np.linspace(0.1, CLIPPED_CODE))
+    contrast = np.polyfit(np.log(recorded), np.log(linearised(camera, recorded)), 1)[0]
+    return replace(Sensor.of(camera), contrast=float(contrast)) if Sensor.of(camera).shoulder else camera
 
 
 def _scan(frame: Frame) -> int:
@@ -192,10 +208,8 @@ def columns(
         found["rolling shutter"] = per_turn * _dots(ray, scanned) / cosine
         found["vignetting"] = -per_log_gain[:, None] * squared_radius * (1 + bend) ** 2
         if frames[0].colour.dtype.kind == "u":
-            squares = np.square(recorded)[:, None]
-            found["shoulder"] = (
-                -per_log_gain[:, None] * squares / (2 - 2 * Sensor.of(frames[0].camera).shoulder * squares)
-            )
+            shoulder, squares = Sensor.of(frames[0].camera).shoulder, np.square(recorded)[:, None]
+            found["shoulder"] = per_log_gain[:, None] * (shoulder - STEEPEST) * squares / (2 - 2 * shoulder * squares)
     return found
 
 
@@ -208,7 +222,7 @@ def summary(solved: Blocks) -> dict[str, float]:
         "focal_length_factor": round(growth(solved), 4),
         "distortion_k1": round(solved["distortion"].value.item(), 4),
         "vignetting": round(solved["vignetting"].value.item(), 3),
-        "response_shoulder": round(min(solved["shoulder"].value.item(), STEEPEST), 3),
+        "response_shoulder": round(_shoulder(solved), 3),
         "rolling_shutter": round(float(solved["rolling shutter"].value.std()), 5),
         "exposure_spread_stops": round(float(solved["exposure"].value.mean(1).std() / np.log(2)), 3),
     }

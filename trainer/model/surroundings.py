@@ -9,7 +9,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from ..compute.jit import called, inlined
 from ..compute.vectors import Vector, along, dot, length, rejected, scaled
@@ -44,13 +43,7 @@ class Surroundings(NamedTuple):
         """With the props grown by about so many radians on every side."""
         if not self.reach[0]:
             return self
-        size = self.layout.shape[1] - 1
-        width = 2 * round(angle * size / cubemap.TEXEL) + 1
-        grown, owners = self.layout.clip(0), cubemap.owners(size)
-        shared = np.zeros(grown.size, np.float32)
-        np.maximum.at(shared, owners, ndimage.maximum_filter(grown, (1, width, width)).ravel())
-        is_seam = np.bincount(owners, minlength=grown.size)[owners].reshape(grown.shape) > 1
-        grown = ndimage.maximum_filter(np.where(is_seam, shared[owners].reshape(grown.shape), grown), (1, width, width))
+        grown = cubemap.dilated(self.layout, angle)
         return self.laid_out(np.where((self.layout <= 0) & (grown > 0), grown, self.layout))
 
     def inverse_depths(self, directions: np.ndarray) -> np.ndarray:

@@ -1,21 +1,27 @@
 """What the stages leave, as a result: maps in their stored layouts, everything in the world's frame, and the report."""
 
 from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
 from ...formats import result as names
 from ...formats.clipped_light import remark_on
-from ...formats.sphere import solid_angles
+from ...formats.sphere import equirect_directions, solid_angles, unit
+from ...parallel import each
 from ..capture.loading import BallCapture, Capture
 from ..capture.placement import Placement
 from ..fuse.fill import filled_by_blur
 from ..lights.sun import with_sun
 from ..model import cubemap
+from ..model.depths import FARTHEST
+from ..model.surroundings import ON_GROUND, Surroundings
 from ..routes.stages import Outcome
 from ..settings import MAP_HEIGHTS, Settings
 from .progress import Progress
 from .result import Result, cube_image, head_on_colours
+
+BAND = 64  # rows of the distance map that are found at a time
 
 
 def assemble(
@@ -30,7 +36,6 @@ def assemble(
     if outcome.clipped.any():
         clipped = cubemap.to_equirect(outcome.clipped, height)[..., 0].clip(0, 1)
     trusted = solid_angles(height) * (visibility > 0.5) / (4 * np.pi)
-    inverse_depth = float(np.median(outcome.reflector.surroundings.shell))
     cameras = [(frame.name, placement.to_world(frame.whole_camera)) for frame in outcome.frames]
     cameras = capture.cameras if isinstance(capture, BallCapture) else cameras
     report = {
@@ -39,10 +44,7 @@ def assemble(
         "frames": {"used": len(cameras)} | {key: getattr(capture, key, []) for key in ("missing", "empty")},
         "ball": capture.findings if isinstance(capture, BallCapture) else None,
         "object": {"centre": placement.centre.tolist(), "radius": placement.radius},
-        "surroundings": {
-            "distance": placement.radius / inverse_depth if inverse_depth > 0 else None,
-            "backdrop": outcome.has_backdrop,
-        },
+        "surroundings": _surroundings(outcome, placement),
         "coverage": float(trusted.sum()),
         "clipped": float((trusted * clipped).sum()),
         "sun": outcome.sun and outcome.sun.summary(),
@@ -61,9 +63,36 @@ def assemble(
         environment=np.ascontiguousarray(both[..., :3]),
         visibility=visibility,
         clipped=clipped,
+        distance=_distances(outcome.reflector.surroundings, placement.radius, height),
         cube=cube_image(atlas, height // 2),
         cameras=cameras,
         reflector=outcome.reflector.transformed(placement.radius, placement.centre),
         surfel_colours=head_on_colours(outcome.reflector, atlas),
         report=report,
     )
+
+
+def _surroundings(outcome: Outcome, placement: Placement) -> dict[str, Any]:
+    around = outcome.reflector.surroundings
+    inverse_depth = float(np.median(around.shell))
+    ground = None
+    if (around.layout == ON_GROUND).any():
+        foot = placement.centre + placement.radius * around.ground / (around.ground @ around.ground)
+        ground = {"point": foot.tolist(), "normal": (-unit(around.ground)).tolist()}
+    return {
+        "distance": placement.radius / inverse_depth if inverse_depth > 0 else None,
+        "backdrop": outcome.has_backdrop,
+        "ground": ground,
+        "props": bool(around.reach[0]),
+        "photographer": outcome.frames[0].crew is not None,
+    }
+
+
+def _distances(around: Surroundings, radius: float, height: int) -> np.ndarray:
+    def band(top: int) -> np.ndarray:
+        inverse_depths = around.inverse_depths(equirect_directions(height, slice(top, top + BAND)))
+        return radius / inverse_depths.clip(FARTHEST) * (inverse_depths > FARTHEST)
+
+    if not (around.shell.any() or around.layout.any()):
+        return np.zeros((height, 2 * height), np.float32)
+    return np.concatenate(each(band, range(0, height, BAND)), dtype=np.float32)

@@ -33,6 +33,7 @@ class Result:
     environment: np.ndarray  # (H, 2 H, 3), equirectangular, linear
     visibility: np.ndarray  # (H, 2 H), 0 to 1
     clipped: np.ndarray  # (H, 2 H), 0 to 1
+    distance: np.ndarray  # (H, 2 H), from the object's centre; 0 where it is too far to measure
     cube: np.ndarray  # (H / 2, 3 H, 3), the environment as a cubemap
     cameras: list[tuple[str, Camera]]
     reflector: Reflector
@@ -62,6 +63,7 @@ def write_result(folder: Path, result: Result) -> None:
         names.CUBEMAP: result.cube,
         names.VISIBILITY: result.visibility,
         names.CLIPPED: result.clipped,
+        names.DISTANCE: result.distance,
     }
     each(lambda name: write_exr(folder / name, images[name]), images)
     write_image(folder / names.ENVIRONMENT_HDR, result.environment)
@@ -71,10 +73,20 @@ def write_result(folder: Path, result: Result) -> None:
     write_splats(folder / names.SURFELS, arrays, reflector.surfels.axes()[:, 2].numpy(), result.surfel_colours)
     if surface := reflector.surface:
         shell, ground, layout, _ = reflector.surroundings
-        around = {"nearness": shell[..., 0], "ground": ground, "layout": layout}
-        np.savez_compressed(folder / names.SURFACE, dip=reflector.dip, **around, **vars(surface))
-        write_mesh(folder / names.MESH, *surface.mesh())
+        arrays = vars(surface) | {"nearness": shell[..., 0], "ground": ground, "layout": layout}
+        np.savez_compressed(folder / names.SURFACE, dip=reflector.dip, **arrays)
+        write_mesh(folder / names.MESH, *_standing(surface, result.report["surroundings"]["ground"]))
     (folder / names.REPORT).write_text(json.dumps(result.report, indent=1), encoding="utf-8")
+
+
+def _standing(surface: Surface, ground: dict[str, list[float]] | None) -> tuple[np.ndarray, ...]:
+    """Its mesh. No camera sees the base, so the smooth guess there is pressed flat where it enters the ground."""
+    vertices, normals, triangles = surface.mesh()
+    if not ground:
+        return vertices, normals, triangles
+    up = np.array(ground["normal"])
+    heights = ((vertices - ground["point"]) @ up)[:, None]
+    return vertices - heights.clip(max=0) * up, np.where(heights < 0, -up, normals), triangles
 
 
 def read_scene(folder: Path) -> tuple[Reflector, Placement, np.ndarray]:
@@ -90,9 +102,9 @@ def read_scene(folder: Path) -> tuple[Reflector, Placement, np.ndarray]:
                 surface = Surface(saved["coefficients"].astype(np.float32), saved["origin"], float(saved["cell"]))
                 surroundings.shell[..., 0] = saved.get("nearness", 0)
                 surroundings.ground[:] = saved.get("ground", 0)
-                surroundings = surroundings.laid_out(
-                    saved.get("layout", FAR.layout).reshape(6, *saved.get("layout", FAR.layout).shape[1:])
-                )
+                if (layout := saved.get("layout", FAR.layout)).shape != (6, *layout.shape[-1:] * 2) or not layout.size:
+                    raise ValueError("its layout is no cubemap")
+                surroundings = surroundings.laid_out(layout)
                 dip = float(saved.get("dip", 0))
     except (OSError, KeyError, TypeError, ValueError, EOFError, zipfile.BadZipFile) as error:
         raise PanoLessError(f"{folder}: {names.REPORT} or {names.SURFACE} is missing or damaged: {error}.") from error

@@ -9,6 +9,7 @@ from ..align import schedule
 from ..backdrop.ground import Plane
 from ..backdrop.tint import match_backdrop
 from ..backdrop.view import DirectView, completed, view_backdrop
+from ..capture.blur import weighted_by_blur
 from ..capture.frame import Frame
 from ..capture.loading import KEPT_PIXELS
 from ..capture.overlay import tiles_of
@@ -27,7 +28,7 @@ from ..paper.training import train
 from ..settings import Settings
 from ..splat.rounds import train_surfels
 from ..trust.verdict import examine
-from ..trust.visibility import Trust, assess
+from ..trust.visibility import Trust, assess, clear_of_edges
 
 RIM = 2.5  # times the masks' error: pixels this close to the outline may be background
 FEWEST_PIXELS = 1_000  # that make a map
@@ -67,6 +68,7 @@ def ours(frames: list[Frame], ground: Plane | None, settings: Settings, progress
     preset = PRESETS[settings.preset]
     rng = np.random.default_rng(settings.seed)
     with progress.stage("start"):
+        frames = weighted_by_blur(frames)
         estimate = schedule.start(frames, Material.named(settings.reflectance), ground, preset.align, rng)
     with progress.stage("align"):
         looks_matte = examine(estimate, rng.spawn(1)[0]).is_matte
@@ -86,7 +88,7 @@ def ours(frames: list[Frame], ground: Plane | None, settings: Settings, progress
         views = measure_frames(reflector, scene.frames, rim, preset.fused_pixels)
         with showing_masks(lambda: tiles_of(frames)):
             atlas, trust = fuse(views, None, preset.sharpening_passes, backdrop, settings.fill, progress.advance)
-        visibility = trust.visibility * verdict.belief
+        visibility = trust.visibility * verdict.belief * clear_of_edges(scene.surroundings, atlas.shape[1] - 1)
         sun = infer_sun(replace(scene, material=material), atlas, visibility, trust.clipped)
     if complaint := verdict.complaint(scene.frames) or trust.complaint:
         progress.warn(complaint)

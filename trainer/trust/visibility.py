@@ -8,6 +8,7 @@ from ...parallel import each
 from ..fuse.radiance import Solution
 from ..fuse.reflections import Reflections
 from ..model import cubemap
+from ..model.surroundings import Surroundings
 
 SHARP = np.radians(3.2)  # footprint at which a pixel counts half
 ENOUGH = 0.35  # sharp pixels per square degree at which a direction is as likely wrong as right
@@ -16,6 +17,7 @@ DENSE = 1.0  # pixels to a texel
 DIM = 0.05  # of the usual exposure; a darker frame shows little but highlights
 COARSENING = 8  # of the map; disagreement is judged twice as coarsely again
 SAMPLED = 2_000_000  # pixels are enough to count by
+EDGE_ERRORS = np.radians([1.5, 3.0])  # how far inside and outside a prop's outline its true one may lie
 DISPUTED = 0.1  # share of the seen directions above which their disagreement is worth a warning
 
 
@@ -72,6 +74,16 @@ def assess(views: list[Reflections], solution: Solution) -> Trust:
     dense = _soft_step(densities[..., 1] * np.degrees(1.5 / full) ** 2 / DENSE, 4)
     reached, dense, visibility = np.array([reached, dense, covered * agreed], np.float32)[..., None].repeat(4, -1)
     return Trust(reached, dense, visibility, _clipped(views, solution), disputed).enlarged(full)
+
+
+def clear_of_edges(around: Surroundings, size: int) -> np.ndarray | float:
+    """0 along the props' outlines, and 1 elsewhere. The views agree there even if the outline is off, since each
+    shows a little of both sides."""
+    if not around.reach[0]:
+        return 1.0
+    outside = cubemap.dilated((around.layout <= 0).astype(np.float32), EDGE_ERRORS[0])
+    clear = 1 - outside * (cubemap.dilated(around.layout, EDGE_ERRORS[1]) > 0)
+    return cubemap.sample(clear[..., None].repeat(4, -1), cubemap.node_directions(size))
 
 
 def _clipped(views: list[Reflections], solution: Solution) -> np.ndarray:
