@@ -34,7 +34,7 @@ GRAZING = 0.3  # cosine at which a pixel's weight is halved
 CODE_STEP = 1 / 255 / 12.92  # linear size of the darkest 8-bit step
 ROUNDING = 0.1  # compressed size of that step at which a pixel's weight is halved
 RADIOMETRIC = {"vignetting", "shoulder", "reflectance"}
-PROP_MARGIN = np.radians(5)
+PROP_MARGIN, EDGE_MARGIN = np.radians([5, 3])  # around props, and along the ground's edge
 FEWEST_REFLECTIONS = 500
 NO_SHAPE = "No one shape fits the outlines; check that each mask and pose belongs to its frame, and the lens."
 
@@ -144,8 +144,9 @@ def _linearised(task: Task, estimate: Estimate, probes: np.ndarray) -> tuple[Est
 
 
 def _observed(reflected: Samples, direct: Samples | None, scene: Scene) -> Observed:
-    """Props' distances and edges are too rough to fit a shape to, so rays that pass near one count as ending on it."""
-    return replace(scene, surroundings=scene.surroundings.widened(PROP_MARGIN)).observe(reflected, direct)
+    """Depth edges are too rough to fit a shape to, so rays that pass near one count as ending on a prop."""
+    around = scene.surroundings.widened(PROP_MARGIN).fenced(EDGE_MARGIN)
+    return replace(scene, surroundings=around).observe(reflected, direct)
 
 
 def fit_outline(outline: Outline, estimate: Estimate) -> tuple[Rows, float]:

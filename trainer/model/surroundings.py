@@ -41,10 +41,14 @@ class Surroundings(NamedTuple):
 
     def widened(self, angle: float) -> Surroundings:
         """With the props grown by about so many radians on every side."""
-        if not self.reach[0]:
-            return self
         grown = cubemap.dilated(self.layout, angle)
         return self.laid_out(np.where((self.layout <= 0) & (grown > 0), grown, self.layout))
+
+    def fenced(self, angle: float) -> Surroundings:
+        """With a prop that lies along the ground's edge, so many radians to each side."""
+        inside, outside = (cubemap.dilated(np.float32(1) * kind, angle) > 0 for kind in (self.layout < 0, self.layout == 0))
+        plane = cubemap.node_directions(self.layout.shape[1] - 1) @ self.ground
+        return self.laid_out(np.where(inside & outside & (self.layout <= 0), plane.clip(STRIDE), self.layout))
 
     def inverse_depths(self, directions: np.ndarray) -> np.ndarray:
         """Of what the origin sees along (..., 3) unit directions."""

@@ -3,6 +3,8 @@
 from functools import cache
 
 import numpy as np
+import scipy.sparse
+from scipy.sparse.csgraph import connected_components
 
 from ...parallel import each
 from ..compute.jit import kernel
@@ -46,6 +48,16 @@ def _add_paths(costs: np.ndarray, belts: np.ndarray, small: float, large: float,
                 for label in range(count):
                     last[label] = path[label] - least
                     totals[node, label] += last[label] * (step >= 0)
+
+
+def components(mask: np.ndarray) -> np.ndarray:
+    """A number for each node of a (6, size + 1, size + 1) mask, which those share that are joined within it."""
+    size = mask.shape[1] - 1
+    belts = np.concatenate(_belts(size))
+    pairs = np.stack([belts.ravel(), np.roll(belts, 1, 1).ravel()])
+    pairs = pairs[:, mask.ravel()[pairs].all(0)]
+    graph = scipy.sparse.coo_array((np.ones(pairs.shape[1]), pairs), shape=(mask.size,) * 2)
+    return connected_components(graph, directed=False)[1][cubemap.owners(size)].reshape(mask.shape)
 
 
 def around_ring(costs: np.ndarray, small: float, large: float) -> np.ndarray:

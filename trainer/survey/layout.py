@@ -7,7 +7,7 @@ from ..model import cubemap
 from ..model.hits import Hits
 from ..model.surroundings import GROUND, HIDDEN, ON_GROUND, PROP, SHELL, Surroundings
 from .extent import FEW, Edge, find_edge
-from .labelling import aggregated
+from .labelling import aggregated, components
 from .sweep import Sightlines, Trial
 
 NEAREST = 0.6  # inverse depth of a prop
@@ -17,6 +17,8 @@ EDGE_PENALTY = 0.04  # for any other, times the layout's size
 BLOCKED = 0.03  # weight of a ray in what is thought to lie beyond its end
 DOUBTED = 0.1  # the same, once the ray's fit there is weighed too
 OUTLIER = 0.1  # compressed colour error at which a ray's weight in that is quartered
+THINNEST = np.radians(1.5)  # half the width of a prop
+FOOT = 0.3  # share of the way from the object's centre down to the ground, to which a prop must reach
 SHIFT = np.radians(25)  # that parallax may move a prop by
 
 
@@ -40,7 +42,16 @@ def laid_out(around: Surroundings, lines: Sightlines, size: int, bar: float, fin
         return around.laid_out(ON_GROUND * is_ground)
     costs = _costs(around, lines, ends, behind, levels, size) + bar + 10 * (levels < farthest[..., None])
     props = _best(aggregated(np.pad(costs, [(0, 0)] * 3 + [(1, 0)]), STEP_PENALTY, EDGE_PENALTY * size), levels)
-    return around.laid_out(np.where(props > 0, props, ON_GROUND * is_ground))
+    return around.laid_out(np.where(_standing(props, directions @ around.ground), props, ON_GROUND * is_ground))
+
+
+def _standing(props: np.ndarray, plane: np.ndarray) -> np.ndarray:
+    """The props that have some body and reach down to the `plane`, both given as inverse depths. The rest are errors
+    along an edge, or parts of the object that are no mirror."""
+    core = cubemap.dilated((props <= 0).astype(np.float32), THINNEST) == 0
+    solid = (cubemap.dilated(core.astype(np.float32), THINNEST) > 0) & (props > 0)
+    parts = components(solid)
+    return solid & np.isin(parts, parts[solid & (plane > FOOT * props)])
 
 
 def _background(around: Surroundings, lines: Sightlines, ends: Hits, size: int) -> tuple[Trial, Edge]:
