@@ -39,12 +39,12 @@ def changed(estimate, changes, amount=1.0):
 PLANE = np.array([0.1, -0.05, -0.9])
 ON_GROUND = surroundings.FAR._replace(ground=PLANE).laid_out(-1.0 * (cubemap.node_directions(32) @ PLANE > 0.15))
 PLAIN = replace(Estimate.first([FRAME], ELLIPSOID, material.Material.named((0.5, 0.5, 0.5))), found=ON_GROUND)
-ESTIMATE = changed(PLAIN, {"distortion": -0.8, "inverse depth": 0.2, "relief": 1e-6, "shoulder": 1.0})
+ESTIMATE = changed(PLAIN, {"distortion": -0.8, "inverse depth": 0.2, "relief": 1e-6, "shoulder": 0.5})
 # Every parameter of every block, so that a new one is tested as soon as it exists.
 CHANGES = [("spline", WAVE), ("relief", np.sin(np.arange(len(depths.NODES))) + 1)] + [
     (name, row)
     for name, block in PLAIN.blocks.items()
-    if name not in ("relief", "exposure", "reflectance")
+    if name not in ("relief", "exposure", "reflectance", "shoulder")
     for row in np.eye(block.value.size)
 ]
 
@@ -55,7 +55,7 @@ def linear_change(rows, name, change, hits=None):
         support = np.ravel_multi_index(np.indices((4, 4, 4)).reshape(3, -1), change.shape)
         return (fused.spline * change.ravel()[fused.first[:, None] + support]).sum(1)
     adjoint = rows.per_origin, rows.per_ray, rows.per_log_gain
-    columns = sensor.columns(ESTIMATE.scene.frames, rows.views, rows.ray, rows.recorded, adjoint)
+    columns = sensor.columns(ESTIMATE.scene.frames, rows.views, rows.ray, adjoint)
     if hits is not None:
         columns |= depths.columns(ESTIMATE.blocks, hits, rows.per_inverse_depth)
     return scipy.sparse.csr_array(columns[name]) @ change
@@ -84,7 +84,7 @@ def test_a_ray_changes_as_its_row_says(name, change, is_direct):
     assert kept.mean() > 0.9 and {surroundings.SHELL, surroundings.GROUND} <= set(hits.layer)
     slopes = (GRADIENT - hits.direction * (hits.direction @ GRADIENT)[:, None]).astype(np.float32)
     rows = reflection_rows(ELLIPSOID, hits, slopes)
-    rows.per_log_gain[:], rows.recorded[:] = 1, 0.7
+    rows.per_log_gain[:] = 1
     assert_derivative(linear_change(rows, name, change, hits)[kept], lambda amount: traced(amount)[1][kept])
 
 

@@ -33,7 +33,7 @@ OUTLINE_STEP_SIGMA = 10.0  # without reflections; more damping would keep the hu
 GRAZING = 0.3  # cosine at which a pixel's weight is halved
 CODE_STEP = 1 / 255 / 12.92  # linear size of the darkest 8-bit step
 ROUNDING = 0.1  # compressed size of that step at which a pixel's weight is halved
-RADIOMETRIC = {"vignetting", "shoulder", "reflectance"}
+RADIOMETRIC = {"vignetting", "reflectance"}
 PROP_MARGIN, EDGE_MARGIN = np.radians([5, 3])  # around props, and along the ground's edge
 FEWEST_REFLECTIONS = 500
 NO_SHAPE = "No one shape fits the outlines; check that each mask and pose belongs to its frame, and the lens."
@@ -117,20 +117,13 @@ def _linearised(task: Task, estimate: Estimate, probes: np.ndarray) -> tuple[Est
         )
         is_unclipped = samples.radiance < tone.ceiling
         reflected.per_log_gain[:] = agreement.scales * ((agreement.per_log_gain * is_unclipped) @ CHANNEL_MIX)
-        expected = (
-            tone.toe * np.expm1(agreement.predicted) @ CHANNEL_MIX
-        )  # the noise in a pixel would bias the response
-        ratios = (expected / (samples.radiance @ CHANNEL_MIX + 1e-12)).clip(max=4)
-        reflected.recorded[:] = (ratios * (samples.colours @ CHANNEL_MIX)).clip(max=1)
         parts.append(reflected._replace(views=samples.views, residual=agreement.residual))
         independent += len(usable)
         eliminated = scipy.sparse.block_diag([eliminated, by_map], "csr")
         blocks = estimate.blocks | {"exposure": exposure}
         estimate = replace(estimate, blocks=blocks, atlas=tone.toe * np.expm1(agreement.atlas))
     rows = Rows(*map(np.concatenate, zip(*parts, strict=True)))
-    columns = sensor.columns(
-        scene.frames, rows.views, rows.ray, rows.recorded, (rows.per_origin, rows.per_ray, rows.per_log_gain)
-    )
+    columns = sensor.columns(scene.frames, rows.views, rows.ray, (rows.per_origin, rows.per_ray, rows.per_log_gain))
     columns |= depths.columns(estimate.blocks, hits, rows.per_inverse_depth)
     if hits.is_direct.any():
         is_reflected = np.pad(~hits.is_direct, (len(rows.views) - len(hits.distance), 0))

@@ -25,7 +25,6 @@ class Rows(NamedTuple):
     views: np.ndarray  # (N,)
     point: np.ndarray  # (N, 3), where the spline is read
     ray: np.ndarray  # (N, 3)
-    recorded: np.ndarray  # (N,), the pixel's value
     residual: np.ndarray  # (N,); this and all that follows is weighted
     per_value: np.ndarray  # (N,), of the spline
     per_inverse_depth: np.ndarray  # (N,)
@@ -37,10 +36,10 @@ class Rows(NamedTuple):
     @classmethod
     def blank(cls, count: int) -> Rows:
         point, ray, *vectors = np.zeros((5, count, 3), np.float32)
-        return cls(np.zeros(count, np.int32), point, ray, *np.zeros((5, count), np.float32), *vectors)
+        return cls(np.zeros(count, np.int32), point, ray, *np.zeros((4, count), np.float32), *vectors)
 
     def weighted(self, scales: np.ndarray | float) -> Rows:
-        return Rows(*self[:4], *((array.T * np.asarray(scales, np.float32)).T for array in self[4:]))
+        return Rows(*self[:3], *((array.T * np.asarray(scales, np.float32)).T for array in self[3:]))
 
     def fused(self, surface: Surface) -> FusedRows:
         first, spline = np.empty(len(self.views), np.int32), np.empty((len(self.views), SUPPORT), np.float32)

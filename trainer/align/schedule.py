@@ -15,7 +15,7 @@ from ..model.surface import Surface
 from ..output.progress import Show
 from ..start.hull import carve
 from ..start.plate_start import better_plate
-from ..survey.rounds import finely_laid_out, on_ground, surveyed
+from ..survey.rounds import finely_surveyed, on_ground, surveyed
 from .estimate import Estimate
 from .iteration import Task, fit_outline, iterate
 from .material import measure_material
@@ -115,7 +115,7 @@ def align(first: Estimate, looks_matte: bool, effort: Effort, rng: np.random.Gen
         if plate:
             estimate = replace(estimate, surface=plate.plate.closed(estimate.surface))
             estimate = replace(estimate, mask_error=fit_outline(outline, estimate)[1])
-    return _with_material(some, finely_laid_out(estimate, levels.rng))
+    return _with_material(some, finely_surveyed(estimate, levels.rng))
 
 
 def _sharpened(levels: _Levels, task: Task, estimate: Estimate, rng: np.random.Generator) -> Estimate:

@@ -23,8 +23,7 @@ DISTORTION = Prior(sigma=(0.2,), evidence=0.05, coarsest_map=16)  # k1; on short
 EXPOSURE = Prior(sigma=(0.5,), evidence=0.2)  # log gain; the bar is high, since edges in the map mimic exposure
 ROLLING = Prior(sigma=(0.01,), evidence=0.01, coarsest_map=32)  # radians of turn for each radian that is read out
 VIGNETTING = Prior(sigma=(1.0,), evidence=0.004, coarsest_map=16, is_positive=True)  # log gain over a squared tangent
-SHOULDER = Prior(sigma=(1.0,), evidence=0.004, coarsest_map=64, is_positive=True)  # blurred highlights mimic it
-STEEPEST = 0.97  # shoulder; at 1, white would stand for infinite light
+SHOULDER = Prior(evidence=0.01)
 FOLD = -0.14  # k1 times a pixel's squared radius; at -4/27 the lens folds the image back on itself
 TURN_SHARE = 0.1  # the orientations' weight in the gauge, beside the positions'; it matters on a straight path
 
@@ -104,9 +103,8 @@ def gain(frame: Frame, positions: np.ndarray) -> np.ndarray:
     return falloff[:, None] * frame.exposure.astype(np.float32)
 
 
-def linearised(camera: Camera, recorded: np.ndarray) -> np.ndarray:
+def linearised(recorded: np.ndarray, shoulder: float) -> np.ndarray:
     """The inverse of the response curve, which is straight in the dark and rolls off towards white."""
-    shoulder = Sensor.of(camera).shoulder
     return recorded / np.sqrt(1 - shoulder * recorded * recorded) if shoulder else recorded
 
 
@@ -122,11 +120,11 @@ class Reading(NamedTuple):
 
 def read(frame: Frame, positions: np.ndarray, recorded: np.ndarray) -> Reading:
     """The sensor's inverse, for (N, 3) linear values."""
-    gains = gain(frame, positions)
-    reading = [linearised(frame.camera, values) / gains for values in (recorded, np.array(frame.ceiling, np.float32))]
-    if (contrast := Sensor.of(frame.camera).contrast) != 1:
-        reading = [MID_GREY * (light / MID_GREY) ** (1 / contrast) for light in reading]
-    return Reading(*reading)
+    camera, gains = Sensor.of(frame.camera), gain(frame, positions)
+    light = [linearised(values, camera.shoulder) / gains for values in (recorded, np.array(frame.ceiling, np.float32))]
+    if camera.contrast != 1:
+        light = [MID_GREY * (values / MID_GREY) ** (1 / camera.contrast) for values in light]
+    return Reading(*light)
 
 
 def blocks(frames: list[Frame]) -> Blocks:
@@ -156,7 +154,7 @@ def corrected(frames: list[Frame], solved: Blocks) -> list[Frame]:
     shared = {
         "k1": solved["distortion"].value.item(),
         "vignetting": solved["vignetting"].value.item(),
-        "shoulder": _shoulder(solved),
+        "shoulder": solved["shoulder"].value.item(),
     }
 
     def one(view: int, frame: Frame) -> Frame:
@@ -169,15 +167,13 @@ def corrected(frames: list[Frame], solved: Blocks) -> list[Frame]:
     return list(starmap(one, enumerate(frames)))
 
 
-def _shoulder(solved: Blocks) -> float:
-    return float(STEEPEST * -np.expm1(-solved["shoulder"].value[0]))
-
-
 def settled(camera: Camera) -> Camera:
     """Any power of a response curve fits the frames as well, so take the one that changes their tones least."""
+    if not (shoulder := Sensor.of(camera).shoulder):
+        return camera
     recorded = from_srgb(np.linspace(0.1, CLIPPED_CODE))
-    contrast = np.polyfit(np.log(recorded), np.log(linearised(camera, recorded)), 1)[0]
-    return replace(Sensor.of(camera), contrast=float(contrast)) if Sensor.of(camera).shoulder else camera
+    contrast = np.polyfit(np.log(recorded), np.log(linearised(recorded, shoulder)), 1)[0]
+    return replace(Sensor.of(camera), contrast=float(contrast))
 
 
 def _scan(frame: Frame) -> int:
@@ -185,10 +181,9 @@ def _scan(frame: Frame) -> int:
     return int(frame.window[2] >= frame.window[3])
 
 
-def columns(
-    frames: list[Frame], views: np.ndarray, ray: np.ndarray, recorded: np.ndarray, adjoint: Adjoint
-) -> dict[str, np.ndarray]:
-    """Each block's Jacobian, for N unit rays. The exposure needs the channels apart: see `align/exposure.py`."""
+def columns(frames: list[Frame], views: np.ndarray, ray: np.ndarray, adjoint: Adjoint) -> dict[str, np.ndarray]:
+    """Each block's Jacobian, for N unit rays. Two need the channels apart, and are fitted on their own: see
+    `align/exposure.py` and `backdrop/response.py`."""
     per_origin, per_ray, per_log_gain = adjoint
     poses = np.array([(frame.camera.axes[:, 2], frame.camera.position) for frame in frames], np.float32)
     forward, origin = poses.swapaxes(0, 1).take(views, 1)
@@ -203,13 +198,10 @@ def columns(
         "zoom": _dots(origin, per_origin) - per_log_recorded_radius,
         "distortion": -per_log_recorded_radius * squared_radius / (1 + bend),
     }
-    if frames[0].backdrop:  # the object alone covers too little of the frame, and shows nothing at two exposures
+    if frames[0].backdrop:  # the object alone covers too little of the frame
         scanned = np.array([frame.camera.axes[:, _scan(frame)] for frame in frames], np.float32)[views]
         found["rolling shutter"] = per_turn * _dots(ray, scanned) / cosine
         found["vignetting"] = -per_log_gain[:, None] * squared_radius * (1 + bend) ** 2
-        if frames[0].colour.dtype.kind == "u":
-            shoulder, squares = Sensor.of(frames[0].camera).shoulder, np.square(recorded)[:, None]
-            found["shoulder"] = per_log_gain[:, None] * (shoulder - STEEPEST) * squares / (2 - 2 * shoulder * squares)
     return found
 
 
@@ -222,7 +214,7 @@ def summary(solved: Blocks) -> dict[str, float]:
         "focal_length_factor": round(growth(solved), 4),
         "distortion_k1": round(solved["distortion"].value.item(), 4),
         "vignetting": round(solved["vignetting"].value.item(), 3),
-        "response_shoulder": round(_shoulder(solved), 3),
+        "response_shoulder": round(solved["shoulder"].value.item(), 3),
         "rolling_shutter": round(float(solved["rolling shutter"].value.std()), 5),
         "exposure_spread_stops": round(float(solved["exposure"].value.mean(1).std() / np.log(2)), 3),
     }

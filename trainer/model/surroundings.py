@@ -46,7 +46,9 @@ class Surroundings(NamedTuple):
 
     def fenced(self, angle: float) -> Surroundings:
         """With a prop that lies along the ground's edge, so many radians to each side."""
-        inside, outside = (cubemap.dilated(np.float32(1) * kind, angle) > 0 for kind in (self.layout < 0, self.layout == 0))
+        inside, outside = (
+            cubemap.dilated(np.float32(1) * kind, angle) > 0 for kind in (self.layout < 0, self.layout == 0)
+        )
         plane = cubemap.node_directions(self.layout.shape[1] - 1) @ self.ground
         return self.laid_out(np.where(inside & outside & (self.layout <= 0), plane.clip(STRIDE), self.layout))
 

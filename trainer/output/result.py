@@ -73,8 +73,8 @@ def write_result(folder: Path, result: Result) -> None:
     write_splats(folder / names.SURFELS, arrays, reflector.surfels.axes()[:, 2].numpy(), result.surfel_colours)
     if surface := reflector.surface:
         shell, ground, layout, _ = reflector.surroundings
-        arrays = vars(surface) | {"nearness": shell[..., 0], "ground": ground, "layout": layout}
-        np.savez_compressed(folder / names.SURFACE, dip=reflector.dip, **arrays)
+        around: dict[str, Any] = {"nearness": shell[..., 0], "ground": ground, "layout": layout}
+        np.savez_compressed(folder / names.SURFACE, dip=reflector.dip, **around, **vars(surface))
         write_mesh(folder / names.MESH, *_standing(surface, result.report["surroundings"]["ground"]))
     (folder / names.REPORT).write_text(json.dumps(result.report, indent=1), encoding="utf-8")
 

@@ -4,9 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..align.estimate import Estimate
+from ..align.estimate import Estimate, Observed
 from ..align.observations import Samples, draw_backdrop, draw_samples
 from ..backdrop.ground import Plane
+from ..backdrop.response import measure_shoulder
 from ..backdrop.tint import match_backdrop
 from ..backdrop.view import view_backdrop
 from ..model import cubemap, depths
@@ -28,7 +29,7 @@ def on_ground(estimate: Estimate, ground: Plane, samples: Samples, rng: np.rando
     found = estimate.found._replace(ground=-ground.normal / ground.depth)
     found = found.laid_out(ON_GROUND * (cubemap.node_directions(SIZE) @ found.ground > FIRST_EDGE))
     estimate = _with_backdrop(_with_crew(replace(estimate, found=found), samples), rng)
-    lines = _sightlines(estimate, SIZE, rng)
+    lines = _sightlines(estimate, rng)
     estimate = replace(estimate, blocks=estimate.blocks | depths.measured(shell_depth(found, lines, SIZE // 2)))
     return _laid_out(estimate, lines, SIZE, FIRST_BARS)
 
@@ -51,19 +52,32 @@ def surveyed(estimate: Estimate, samples: Samples, rng: np.random.Generator) -> 
     estimate = _with_backdrop(_with_crew(estimate, samples), rng)
     if not estimate.found.ground.any():
         return estimate
-    return _laid_out(estimate, _sightlines(estimate, SIZE, rng), SIZE, (BAR,))
+    return _laid_out(estimate, _sightlines(estimate, rng), SIZE, (BAR,))
 
 
-def finely_laid_out(estimate: Estimate, rng: np.random.Generator) -> Estimate:
-    if not estimate.found.ground.any():
+def finely_surveyed(estimate: Estimate, rng: np.random.Generator) -> Estimate:
+    """Once the shape is final."""
+    has_ground = estimate.found.ground.any()
+    if not (has_ground or estimate.has_backdrop):
         return estimate
-    return _laid_out(estimate, _sightlines(estimate, FINE_SIZE, rng), FINE_SIZE, FINE_BARS)
+    seen = _observed(estimate, FINE_SIZE if has_ground else SIZE, rng)
+    if has_ground:
+        estimate = _laid_out(estimate, Sightlines.of(seen, 2 * estimate.mask_error), FINE_SIZE, FINE_BARS)
+    if estimate.has_backdrop and all(frame.colour.dtype.kind == "u" for frame in estimate.listed):
+        value = np.array([measure_shoulder(seen, 2 * estimate.mask_error)])
+        return replace(
+            estimate, blocks=estimate.blocks | {"shoulder": replace(estimate.blocks["shoulder"], value=value)}
+        )
+    return estimate
 
 
-def _sightlines(estimate: Estimate, size: int, rng: np.random.Generator) -> Sightlines:
+def _observed(estimate: Estimate, size: int, rng: np.random.Generator) -> Observed:
     frames, count = estimate.listed, RAYS * size**2
-    seen = estimate.scene.observe(draw_samples(frames, count, rng), draw_backdrop(frames, count // 2, rng))
-    return Sightlines.of(seen, 2 * estimate.mask_error)
+    return estimate.scene.observe(draw_samples(frames, count, rng), draw_backdrop(frames, count // 2, rng))
+
+
+def _sightlines(estimate: Estimate, rng: np.random.Generator) -> Sightlines:
+    return Sightlines.of(_observed(estimate, SIZE, rng), 2 * estimate.mask_error)
 
 
 def _laid_out(estimate: Estimate, lines: Sightlines, size: int, bars: tuple[float, ...]) -> Estimate:
