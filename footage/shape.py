@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
-from scipy import ndimage
 
 from ..formats.contact_sheet import MaskError
 from ..formats.sphere import unit
@@ -53,7 +52,7 @@ def fit_shape(outlines: dict[Shot, Outline]) -> Shape:
 def refine_shape(shape: Shape, outlines: dict[Shot, Outline]) -> Shape:
     """The fit continued on finer cells, with better outlines."""
     frames = [replace(frame, camera=shape.placement.to_working(frame.camera)) for frame in _frames(outlines)]
-    start = _resampled(shape.surface, FINE_CELLS / COARSE_CELLS)
+    start = shape.surface.resampled(FINE_CELLS / COARSE_CELLS)
     return Shape(shape.placement, fit_outlines(frames, start, BEND, REFINING_ITERATIONS))
 
 
@@ -85,13 +84,6 @@ def _generous_hull(frames: list[Frame]) -> Surface:
     distances = np.max([cones[near].min(0) for near in bearings @ bearings.T > np.cos(QUORUM)], 0)
     field = np.maximum(distances.reshape(strict.coefficients.shape), strict.coefficients - MOST_BITE * strict.cell)
     return replace(strict, coefficients=np.minimum(field, strict.coefficients).astype(np.float32))
-
-
-def _resampled(surface: Surface, factor: float) -> Surface:
-    """Nearly the same spline, on cells that are smaller by `factor`."""
-    places = np.indices(((np.array(surface.coefficients.shape) - 1) * factor + 1).astype(int)) / factor
-    values = ndimage.map_coordinates(surface.coefficients, places, prefilter=False, mode="nearest")
-    return Surface(ndimage.spline_filter(values, output=np.float32), surface.origin, surface.cell / factor)
 
 
 def _frames(outlines: dict[Shot, Outline]) -> list[Frame]:

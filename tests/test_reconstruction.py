@@ -202,6 +202,7 @@ def test_a_photographer_who_moves_through_the_reflection_is_left_out(solve):
     facing = map_directions(len(result.visibility))[0][..., 0] > 0.7
     trusted = result.visibility > 0.5  # not where half of the views show only the photographer
     assert scene.psnr(result.environment, facing & trusted) > 40 and trusted[facing].mean() > 0.7
+    assert result.report["surroundings"]["photographer"]
 
 
 def test_large_frames_are_thinned_and_keep_their_cameras(solve, monkeypatch):

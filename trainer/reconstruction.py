@@ -74,16 +74,14 @@ def reconstruct_listed(
             capture = load_capture(listed, settings.colour_space, np.inf if is_paper else KEPT_PIXELS)
             placement, frames = place(capture.frames, source, keeps_origin=has_own_world and not is_paper)
             _mention_skipped(capture, progress)
-        from .backdrop.ground import ground_of, levelled
         from .paper.checkpoint import Checkpoint
         from .routes import stages
     if not is_paper:
-        if (ground := ground_of(frames)) and not has_own_world:
-            frames, ground = levelled(frames, ground)
-        return _run(partial(stages.ours, frames, ground), capture, placement, output, settings, progress)
+        route = partial(stages.ours, frames, has_own_world)
+        return _run(route, capture, placement, output, settings, progress)
     checkpoint = Checkpoint(output, frames, settings, progress.warn)
-    route = partial(stages.published, frames, checkpoint=checkpoint)
-    result = _run(route, capture, placement, output, settings, progress)
+    recipe = partial(stages.published, frames, checkpoint=checkpoint)
+    result = _run(recipe, capture, placement, output, settings, progress)
     checkpoint.remove()
     return result
 

@@ -70,6 +70,7 @@ class Estimate:
     group: np.ndarray  # of each view
     found: Surroundings = FAR  # by searches; the blocks add the shell, and refine the ground
     has_backdrop: bool = False  # the frames show one, and the object reflects it
+    has_own_world: bool = True  # or else it may be turned
     mask_error: float = np.inf  # pixels
     turn: float = np.inf  # how far the last step turned the typical normal, radians
     atlas: np.ndarray | None = None  # the map before that step, for previews

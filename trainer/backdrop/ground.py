@@ -1,13 +1,12 @@
 """Finding the plane that the object stands on, from how the backdrop below it moves between neighbouring views."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
 from scipy import optimize
-from scipy.spatial.transform import Rotation
 
 from ...formats.camera import Camera
 from ...formats.colour import to_srgb
@@ -102,15 +101,6 @@ def ground_of(frames: list[Frame]) -> Plane | None:
     return find_ground(pictures, upright(np.array([one.camera.to_world for one in pictures]))) if pictures else None
 
 
-def levelled(frames: list[Frame], ground: Plane) -> tuple[list[Frame], Plane]:
-    """Turned about the object, by the least angle that makes the ground's normal +Z."""
-    up = np.array([0.0, 0.0, 1.0])
-    turn = Rotation.align_vectors(up, ground.normal)[0].as_matrix()
-    cameras = (frame.camera.posed(turn @ frame.camera.axes, turn @ frame.camera.position) for frame in frames)
-    turned = [replace(frame, camera=camera) for frame, camera in zip(frames, cameras, strict=True)]
-    return turned, Plane(up, ground.depth)
-
-
 def find_ground(views: Sequence[Picture], level: np.ndarray) -> Plane | None:
     """None unless a patterned plane lies close below the object. `level` turns the world roughly upright."""
 
@@ -122,6 +112,8 @@ def find_ground(views: Sequence[Picture], level: np.ndarray) -> Plane | None:
 
     sweeps = [_Sweep(views, level[2], angle) for angle, _ in SEARCH]
     best = min((np.array([depth, 0, 0]) for depth in DEPTHS), key=lambda guess: cost(guess, sweeps[0]))
+    if -cost(best, sweeps[0]) < LEAST_CORRELATION / 2:
+        return None
     for sweep, (_, step) in zip(sweeps, SEARCH, strict=True):
         options = {"initial_simplex": best + step * np.eye(4, 3)} | CONVERGED
         best = optimize.minimize(cost, best, (sweep,), "Nelder-Mead", options=options).x

@@ -50,7 +50,7 @@ def _measure(frame: Frame, surroundings: Surroundings, thinning: float) -> Refle
         *(hits.direction, hits.across, hits.down, hits.footprint),
         radiance=light,
         is_clipped=light >= ceiling,
-        weight=np.full(len(light), frame.weight, np.float32),
+        weight=np.full(len(light), sensor.precision(frame, recorded), np.float32),
         voxel=cubemap.cell_of(hits.direction, CELLS).astype(np.int32),
         gain=frame.gain,
         ceiling=sensor.ceiling(frame),

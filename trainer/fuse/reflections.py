@@ -49,14 +49,15 @@ def measure(seen: Appearance, frame: Frame, rim: float) -> Reflections:
     is_shiny = seen.reflectance[:, 1] > DULL * seen.shiniest
     seen = seen if is_shiny.all() else seen.take(np.flatnonzero(is_shiny))
     hits = seen.hits
-    reading = sensor.read(frame, seen.positions, frame.linear(seen.pixels))
+    recorded = frame.linear(seen.pixels)
+    reading = sensor.read(frame, seen.positions, recorded)
     shiny = ((seen.reflectance[:, 1] / seen.shiniest - DULL) / (1 - DULL)).clip(max=1)
     inside = ((frame.insets.take(seen.pixels) - np.float32(rim)) / np.float32(rim + 1)).clip(max=1)
     return Reflections(
         *(hits.direction, hits.across, hits.down, hits.footprint),
         radiance=incoming(reading.light, seen.reflectance, seen.diffuse, hits.cosine[:, None], seen.dip),
         is_clipped=reading.light >= reading.ceiling,
-        weight=np.float32(frame.weight) * (inside * shiny) ** 2,
+        weight=sensor.precision(frame, recorded) * (inside * shiny) ** 2,
         voxel=voxels_of(hits.point),
         gain=frame.gain,
         ceiling=sensor.ceiling(frame) / seen.shiniest,

@@ -108,6 +108,12 @@ def linearised(recorded: np.ndarray, shoulder: float) -> np.ndarray:
     return recorded / np.sqrt(1 - shoulder * recorded * recorded) if shoulder else recorded
 
 
+def precision(frame: Frame, recorded: np.ndarray) -> np.ndarray | np.float32:
+    """The weight of (N, 3) values in the map. It falls with the frame's blur, and with the response curve's slope."""
+    shoulder = Sensor.of(frame.camera).shoulder
+    return np.float32(frame.weight) * ((1 - shoulder * recorded.max(1) ** 2) ** 2 if shoulder else 1)
+
+
 def ceiling(frame: Frame) -> float:
     """The most light that a frame can record in all channels, in its middle."""
     return float(read(frame, np.array([frame.camera.centre]), np.zeros((1, 3), np.float32)).ceiling.min())
@@ -138,6 +144,13 @@ def blocks(frames: list[Frame]) -> Blocks:
         "vignetting": Block(VIGNETTING, np.zeros(1)),
         "shoulder": Block(SHOULDER, np.zeros(1)),
     }
+
+
+def turned(solved: Blocks, frames: list[Frame], turn: np.ndarray) -> Blocks:
+    """The blocks that hold vectors in the world, for `frames` that have been turned by that matrix."""
+    values = {name: solved[name].value.reshape(-1, 3) @ turn.T for name in ("pose", "rolling shutter")}
+    found = {name: replace(solved[name], value=value.reshape(len(frames), -1)) for name, value in values.items()}
+    return found | {"pose": replace(found["pose"], gauge=_world_gauge(frames))}
 
 
 def growth(solved: Blocks) -> float:

@@ -80,6 +80,15 @@ class Surface:
         kept = np.ascontiguousarray(fine[tuple(map(slice, low, high, strict=True))])
         return Surface(kept, self.origin + self.cell * (1 + low) / 2, self.cell / 2)
 
+    def resampled(self, factor: float, turn: np.ndarray | None = None) -> Surface:
+        """Nearly the same spline on cells that are smaller by `factor`, and turned a little about the origin."""
+        counts = ((np.array(self.coefficients.shape) - 1) * factor + 1).astype(int)
+        places = np.moveaxis(np.indices(counts), 0, -1) / factor
+        if turn is not None:
+            places = (places + self.origin / self.cell) @ turn - self.origin / self.cell
+        values = ndimage.map_coordinates(self.coefficients, np.moveaxis(places, -1, 0), prefilter=False, mode="nearest")
+        return Surface(ndimage.spline_filter(values, output=np.float32), self.origin, self.cell / factor)
+
     def moved(self, change: np.ndarray, free: np.ndarray) -> Surface:
         """Add `change` to the `free` coefficients. The others follow the nearest free one, so that the surface can
         move on into them, and far ones are reset to a distance, so that tracing stays safe. The surface is kept

@@ -1,12 +1,14 @@
 """The two routes from frames to a map: our four stages, and the paper's recipe."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ...formats.contact_sheet import MaskError, showing_masks
+from ...parallel import together
 from ..align import schedule
-from ..backdrop.ground import Plane
+from ..backdrop.ground import ground_of
 from ..backdrop.tint import match_backdrop
 from ..backdrop.view import DirectView, completed, view_backdrop
 from ..capture.blur import weighted_by_blur
@@ -27,6 +29,7 @@ from ..paper.recipe import Recipe
 from ..paper.training import train
 from ..settings import Settings
 from ..splat.rounds import train_surfels
+from ..survey.levelling import levelled_frames
 from ..trust.verdict import examine
 from ..trust.visibility import Trust, assess, clear_of_edges
 
@@ -64,12 +67,15 @@ PRESETS = {
 }
 
 
-def ours(frames: list[Frame], ground: Plane | None, settings: Settings, progress: Progress) -> Outcome:
+def ours(frames: list[Frame], has_own_world: bool, settings: Settings, progress: Progress) -> Outcome:
     preset = PRESETS[settings.preset]
     rng = np.random.default_rng(settings.seed)
     with progress.stage("start"):
-        frames = weighted_by_blur(frames)
+        frames, ground = together(partial(weighted_by_blur, frames), partial(ground_of, frames))
+        if ground and not has_own_world:
+            frames, ground = levelled_frames(frames, ground)
         estimate = schedule.start(frames, Material.named(settings.reflectance), ground, preset.align, rng)
+        estimate = replace(estimate, has_own_world=has_own_world)
     with progress.stage("align"):
         looks_matte = examine(estimate, rng.spawn(1)[0]).is_matte
         estimate = schedule.align(estimate, looks_matte, preset.align, rng, progress.advance)

@@ -15,6 +15,7 @@ from ..model.surroundings import ON_GROUND
 from .crew import find_crew
 from .extent import shell_depth
 from .layout import laid_out
+from .levelling import levelled
 from .sweep import Sightlines
 
 SIZE, FINE_SIZE = 64, 128  # of the layout, during Align and after it
@@ -52,6 +53,7 @@ def surveyed(estimate: Estimate, samples: Samples, rng: np.random.Generator) -> 
     estimate = _with_backdrop(_with_crew(estimate, samples), rng)
     if not estimate.found.ground.any():
         return estimate
+    estimate = estimate if estimate.has_own_world else levelled(estimate)
     return _laid_out(estimate, _sightlines(estimate, rng), SIZE, (BAR,))
 
 

@@ -17,7 +17,7 @@ DENSE = 1.0  # pixels to a texel
 DIM = 0.05  # of the usual exposure; a darker frame shows little but highlights
 COARSENING = 8  # of the map; disagreement is judged twice as coarsely again
 SAMPLED = 2_000_000  # pixels are enough to count by
-EDGE_ERRORS = np.radians([1.5, 3.0])  # how far inside and outside a prop's outline its true one may lie
+EDGE_ERRORS = np.radians([2.2, 3.6])  # how far inside and outside a prop's outline its true one may lie
 DISPUTED = 0.1  # share of the seen directions above which their disagreement is worth a warning
 
 
