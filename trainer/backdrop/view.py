@@ -14,7 +14,7 @@ from ..model.surroundings import Surroundings
 from ..trust.visibility import Trust, assess
 
 FEWEST_PIXELS = 20_000  # that are worth a map
-NODE_PIXELS = 32  # at most, for each node of one face
+NODE_PIXELS = 16  # at most, for each node of one face
 MAP_SIZE = 256
 CELLS = 32  # along a cube face; each is judged as a voxel of the surface is
 

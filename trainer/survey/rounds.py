@@ -11,6 +11,7 @@ from ..backdrop.response import measure_shoulder
 from ..backdrop.tint import match_backdrop
 from ..backdrop.view import view_backdrop
 from ..model import cubemap, depths
+from ..model.material import blocks as material_blocks
 from ..model.surroundings import ON_GROUND
 from .crew import find_crew
 from .extent import shell_depth
@@ -43,10 +44,12 @@ def _with_crew(estimate: Estimate, samples: Samples) -> Estimate:
 def _with_backdrop(estimate: Estimate, rng: np.random.Generator) -> Estimate:
     """If the frames show one that the object reflects, with the reflectance at which the two are as bright."""
     scene = estimate.scene
-    if estimate.has_backdrop or not (direct := view_backdrop(scene.frames, scene.surroundings, SIZE)):
+    if not (direct := view_backdrop(scene.frames, scene.surroundings, SIZE)):
         return estimate
     real, material = match_backdrop(direct, scene, 2 * estimate.mask_error, rng)
-    return replace(estimate, material=material, has_backdrop=True) if real else estimate
+    if not real:
+        return estimate
+    return replace(estimate, material=material, blocks=estimate.blocks | material_blocks(), has_backdrop=True)
 
 
 def surveyed(estimate: Estimate, samples: Samples, rng: np.random.Generator) -> Estimate:
