@@ -1,7 +1,7 @@
 """The sensor: which ray each pixel sees, and how it records the light along it.
 
-An effect of the camera lives in this file alone. It is a field of `Sensor`, a step in `rays` or a factor in
-`gain`, a block in `blocks`, its value in `corrected`, and its derivative in `columns`.
+An effect of the camera lives in this file alone. It is a field of `Sensor`, a step in `rays` or `read`, or a
+factor in `gain`, a block in `blocks`, its value in `corrected`, and its derivative in `columns`.
 """
 
 from dataclasses import dataclass, replace

@@ -69,10 +69,10 @@ def finely_surveyed(estimate: Estimate, rng: np.random.Generator) -> Estimate:
     if has_ground:
         estimate = _laid_out(estimate, Sightlines.of(seen, 2 * estimate.mask_error), FINE_SIZE, FINE_BARS)
     if estimate.has_backdrop and all(frame.colour.dtype.kind == "u" for frame in estimate.listed):
-        value = np.array([measure_shoulder(seen, 2 * estimate.mask_error)])
-        return replace(
-            estimate, blocks=estimate.blocks | {"shoulder": replace(estimate.blocks["shoulder"], value=value)}
+        shoulder = replace(
+            estimate.blocks["shoulder"], value=np.array([measure_shoulder(seen, 2 * estimate.mask_error)])
         )
+        return replace(estimate, blocks=estimate.blocks | {"shoulder": shoulder})
     return estimate
 
 
