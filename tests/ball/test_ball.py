@@ -185,3 +185,10 @@ def test_photos_of_different_places_are_refused(tmp_path):
 def test_the_paper_preset_is_refused(bracket, folder):
     with pytest.raises(PanoLessError, match="paper preset needs views from along an arc"):
         reconstruct(folder / "photos/IMG_0001.jpg", folder / "paper", Settings(preset="paper"))
+
+
+def test_a_table_is_put_where_it_is_and_gives_the_up(tmp_path):
+    found = scored(Shoot(hdri="interior.exr", table=4, elevation=20), tmp_path)
+    assert found.report["ball"]["up"] == "ground" and degrees(found.rotation[2, 2]) < 1
+    below = found.directions[..., 2] < -0.3
+    assert found.psnr(below) > 33 and found.trusted[below].mean() > 0.3

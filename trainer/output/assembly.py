@@ -37,12 +37,12 @@ def assemble(
         clipped = cubemap.to_equirect(outcome.clipped, height)[..., 0].clip(0, 1)
     trusted = solid_angles(height) * (visibility > 0.5) / (4 * np.pi)
     cameras = [(frame.name, placement.to_world(frame.whole_camera)) for frame in outcome.frames]
-    cameras = capture.cameras if isinstance(capture, BallCapture) else cameras
+    cameras = outcome.stills or cameras
     report = {
         "format_version": names.FORMAT_VERSION,
         "settings": asdict(settings) | {"map_height": height},
         "frames": {"used": len(cameras)} | {key: getattr(capture, key, []) for key in ("missing", "empty")},
-        "ball": capture.findings if isinstance(capture, BallCapture) else None,
+        "ball": _findings(capture, outcome) if isinstance(capture, BallCapture) else None,
         "object": {"centre": placement.centre.tolist(), "radius": placement.radius},
         "surroundings": _surroundings(outcome, placement),
         "coverage": float(trusted.sum()),
@@ -70,6 +70,10 @@ def assemble(
         surfel_colours=head_on_colours(outcome.reflector, atlas),
         report=report,
     )
+
+
+def _findings(capture: BallCapture, outcome: Outcome) -> dict[str, Any]:
+    return capture.findings | ({"up": "ground"} if outcome.reflector.surroundings.ground.any() else {})
 
 
 def _surroundings(outcome: Outcome, placement: Placement) -> dict[str, Any]:

@@ -13,13 +13,17 @@ from ..backdrop.view import DirectView, view_backdrop
 from ..capture.frame import Frame
 from ..capture.loading import BallCapture
 from ..fuse.reflections import Reflections, measure, usable_pixels
+from ..lights.sun import infer_sun
+from ..model import cubemap
 from ..model.material import STEEL_DIP, Material
 from ..model.reflector import Reflector
 from ..model.surfels import seed_surfels
-from ..model.surroundings import sphere
+from ..model.surroundings import FAR, Surroundings, ground_share, sphere
 from ..output.progress import Progress
 from ..settings import Settings
 from ..start.sphere import unit_sphere
+from ..survey.levelling import levelled_frames, levelling, turned
+from ..survey.resting import find_table, on_table
 from .stages import Outcome, fuse
 
 SURFEL_SPACING = 0.04  # radii; they are all alike, and only have to cover the sphere
@@ -32,29 +36,35 @@ CREW_WEIGHT = 1e-3  # of a reflection of them, against another position's view o
 
 
 def fuse_ball(capture: BallCapture, settings: Settings, progress: Progress) -> Outcome:
-    frames = capture.frames
-    surface = unit_sphere()
     rng = np.random.default_rng(settings.seed)
-    surroundings = sphere(capture.inverse_depth)
-    rims = [max(RIM * frame.camera.focal[0] / np.linalg.norm(frame.camera.position), 1.5) for frame in frames]
+    rims = [max(RIM * one.camera.focal[0] / np.linalg.norm(one.camera.position), 1.5) for one in capture.frames]
     with progress.stage("align"):
         material = replace(Material.named(settings.reflectance or MATERIALS["chrome"]), dip=STEEL_DIP)
         material = material if settings.reflectance else replace(material, source="assumed")
+        scene = Scene(capture.frames, unit_sphere(), material, sphere(capture.inverse_depth))
+        cameras = capture.cameras
+        if table := find_table(scene, max(rims), rng.spawn(1)[0]):
+            cameras = [(name, turned(camera, levelling(table.normal))) for name, camera in cameras]
+            frames, table = levelled_frames(scene.frames, table)
+            scene = on_table(replace(scene, frames=frames, surroundings=FAR), table, max(rims), rng)
+        frames, surroundings = scene.frames, scene.surroundings
         if backdrop := view_backdrop(frames, surroundings):
-            scene = Scene(frames, surface, material, surroundings)
             backdrop, material = match_backdrop(backdrop, scene, min(capture.spans), rng)
     with progress.stage("fuse"):
-        surfels = seed_surfels(surface, SURFEL_SPACING, material, rng)
-        reflector = Reflector(surfels.to(settings.device), surface, surroundings, material.dip)
+        surfels = seed_surfels(scene.surface, SURFEL_SPACING, material, rng)
+        reflector = Reflector(surfels.to(settings.device), scene.surface, surroundings, material.dip)
         views = [_measured(reflector, *given) for given in zip(frames, rims, capture.spans, strict=True)]
         views = _without_crew(views, [frame.camera.position for frame in frames])
-        filler = backdrop and _untrusted(backdrop)
+        filler = backdrop and _trusted_on_ground(backdrop, surroundings)
         atlas, trust = fuse(views, capture.map_size, SHARPENING_PASSES, filler, settings.fill, progress.advance)
+        sun = infer_sun(replace(scene, material=material), atlas, trust.visibility, trust.clipped)
     if trust.complaint:
         progress.warn(trust.complaint)
     reflector = replace(reflector, surfels=surfels)
     residuals = {"disputed_share": trust.disputed}
-    return Outcome(frames, reflector, atlas, trust.visibility, trust.clipped, material, bool(backdrop), residuals)
+    return Outcome(
+        frames, reflector, atlas, trust.visibility, trust.clipped, material, bool(backdrop), residuals, sun, cameras
+    )
 
 
 def _measured(reflector: Reflector, frame: Frame, rim: float, span: float) -> Reflections:
@@ -72,9 +82,11 @@ def _measured(reflector: Reflector, frame: Frame, rim: float, span: float) -> Re
     return whole._replace(footprint=whole.footprint * np.float32(span), voxel=np.zeros_like(whole.voxel))
 
 
-def _untrusted(backdrop: DirectView) -> DirectView:
-    """From one position its distance is unknown, and so is its place in the map. It only fills the blind spot."""
-    return replace(backdrop, trust=replace(backdrop.trust, visibility=np.zeros_like(backdrop.trust.visibility)))
+def _trusted_on_ground(backdrop: DirectView, around: Surroundings) -> DirectView:
+    """From one position the rest's distance is unknown, and so is its place in the map. It only fills gaps."""
+    visibility = backdrop.trust.visibility
+    is_ground = ground_share(around, cubemap.node_directions(visibility.shape[1] - 1))
+    return replace(backdrop, trust=replace(backdrop.trust, visibility=visibility * is_ground[..., None]))
 
 
 def _without_crew(views: list[Reflections], positions: list[np.ndarray]) -> list[Reflections]:

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from ...formats.camera import Camera
 from ...formats.contact_sheet import MaskError, showing_masks
 from ...parallel import together
 from ..align import schedule
@@ -50,6 +51,7 @@ class Outcome:
     has_backdrop: bool
     residuals: dict[str, float]
     sun: Sun | None = None  # light that the atlas lacks
+    stills: list[tuple[str, Camera]] | None = None  # the cameras of a ball's photos, which its frames merge
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...parallel import each
+from ..backdrop.ground import Plane
 from ..model import cubemap
 from ..model.hits import Hits
 from ..model.surroundings import GROUND, HIDDEN, ON_GROUND, PROP, SHELL, Surroundings
@@ -10,6 +11,7 @@ from .extent import FEW, Edge, find_edge
 from .labelling import aggregated, components
 from .sweep import Sightlines, Trial
 
+FIRST_EDGE = 0.3  # inverse depth; the ground is first taken to reach three object radii
 NEAREST = 0.6  # inverse depth of a prop
 CLEARANCE = 0.04  # of inverse depth, that tells one surface from the next
 STEP_PENALTY = 0.3  # for one level's change between neighbouring nodes
@@ -20,6 +22,12 @@ OUTLIER = 0.1  # compressed colour error at which a ray's weight in that is quar
 THINNEST = np.radians(1.5)  # half the width of a prop
 FOOT = 0.3  # share of the way from the object's centre down to the ground, to which a prop must reach
 SHIFT = np.radians(25)  # that parallax may move a prop by
+
+
+def with_ground(around: Surroundings, ground: Plane, size: int) -> Surroundings:
+    """With a first guess at its edge."""
+    plane = -ground.normal / ground.depth
+    return around._replace(ground=plane).laid_out(ON_GROUND * (cubemap.node_directions(size) @ plane > FIRST_EDGE))
 
 
 def laid_out(around: Surroundings, lines: Sightlines, size: int, bar: float, finds_new: bool = True) -> Surroundings:

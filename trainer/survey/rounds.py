@@ -10,26 +10,23 @@ from ..backdrop.ground import Plane
 from ..backdrop.response import measure_shoulder
 from ..backdrop.tint import match_backdrop
 from ..backdrop.view import view_backdrop
-from ..model import cubemap, depths
+from ..model import depths
 from ..model.material import blocks as material_blocks
-from ..model.surroundings import ON_GROUND
 from .crew import find_crew
 from .extent import shell_depth
-from .layout import laid_out
+from .layout import laid_out, with_ground
 from .levelling import levelled
 from .sweep import Sightlines
 
 SIZE, FINE_SIZE = 64, 128  # of the layout, during Align and after it
 RAYS = 60  # reflected ones for each node of one face; half as many are direct
-FIRST_EDGE = 0.3  # inverse depth; the ground is first taken to reach three object radii
 FIRST_BARS = (0.5, 0.2)  # the surest props come first, since those that are not known yet make false ones fit
 BAR, FINE_BARS = 0.1, (0.05, 0.05)
 
 
 def on_ground(estimate: Estimate, ground: Plane, samples: Samples, rng: np.random.Generator) -> Estimate:
     """With that ground, and a first guess at the shell and the props."""
-    found = estimate.found._replace(ground=-ground.normal / ground.depth)
-    found = found.laid_out(ON_GROUND * (cubemap.node_directions(SIZE) @ found.ground > FIRST_EDGE))
+    found = with_ground(estimate.found, ground, SIZE)
     estimate = _with_backdrop(_with_crew(replace(estimate, found=found), samples), rng)
     lines = _sightlines(estimate, rng)
     estimate = replace(estimate, blocks=estimate.blocks | depths.measured(shell_depth(found, lines, SIZE // 2)))

@@ -52,6 +52,10 @@ class Sightlines:
         whole = cls(hits.point, hits.leaving, colours, hits.footprint, groups)
         return whole.take(rows[np.argsort(keys.astype(np.uint16), kind="stable")])
 
+    @property
+    def is_direct(self) -> np.ndarray:
+        return self.groups >= PARTS
+
     def take(self, rows: np.ndarray) -> Sightlines:
         return Sightlines(*(array.take(rows, 0) for array in vars(self).values()))
 
