@@ -15,7 +15,7 @@ from ..model.footprints import CHANNEL_MIX
 from .layout import laid_out, with_ground
 from .sweep import Sightlines
 
-RAYS = 25_000  # of each kind
+RAYS = 40_000  # of each kind
 SIZES = (4, 16)  # of the maps between which the pattern is compared
 PITCHES, ROLLS = np.radians(np.arange(-40, 41, 5)), np.radians([-5, 0, 5])  # by which the world's up may be off
 NEAR = 0.2  # inverse depth; the table is taken to reach five radii
