@@ -9,7 +9,6 @@ import numpy as np
 from scipy import optimize
 
 from ...formats.camera import Camera
-from ...formats.colour import to_srgb
 from ...formats.poses import upright
 from ...formats.sphere import unit
 from ..capture.frame import Frame
@@ -32,7 +31,7 @@ class Picture:
     """Small and undistorted. The camera is in the frame in which the object fills the unit ball."""
 
     camera: Camera
-    codes: np.ndarray  # (H, W, 3), float32: sRGB from 0 to 255
+    codes: np.ndarray  # (H, W, 3), float32: gamma-encoded, from 0 to 255
     shown: np.ndarray  # (H, W), bool: within the photograph
     mask: np.ndarray  # the same: where the object is thought to be
 
@@ -96,7 +95,7 @@ def ground_of(frames: list[Frame]) -> Plane | None:
     pictures = []
     for frame in frames:
         if backdrop := frame.backdrop:
-            codes = 255 * to_srgb(backdrop.colour / frame.exposure.astype(np.float32))
+            codes = 255 * np.sqrt((backdrop.colour / frame.exposure.astype(np.float32)).clip(0, 1))
             pictures.append(Picture(frame.backdrop_camera, codes, np.ones_like(backdrop.clear), ~backdrop.clear))
     return find_ground(pictures, upright(np.array([one.camera.to_world for one in pictures]))) if pictures else None
 

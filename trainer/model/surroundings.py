@@ -131,9 +131,16 @@ def _prop_end(surroundings: Surroundings, point: Vector, ray: Vector, farthest: 
     return End(ray, ray, 0.0, PROP)
 
 
-@called
+@inlined
 def ray_end(surroundings: Surroundings, point: Vector, ray: Vector) -> End:
     """The first layer that a unit ray meets."""
+    if not (surroundings.ground[0] or surroundings.ground[1] or surroundings.ground[2] or surroundings.reach[0]):
+        return shell_end(surroundings.shell, point, ray)
+    return _layered_end(surroundings, point, ray)
+
+
+@called
+def _layered_end(surroundings: Surroundings, point: Vector, ray: Vector) -> End:
     end = ground_end(surroundings.ground, point, ray)
     shown = cubemap.at_nearest(surroundings.layout, end.direction) if end.inverse_depth else 0.0
     is_grounded = shown == ON_GROUND or shown > end.inverse_depth - STRIDE > 0
