@@ -21,7 +21,7 @@ STEEPEST = 0.2  # share of the reflections that set the tint; metals differ at g
 
 
 def match_backdrop(
-    direct: DirectView, scene: Scene, rim: float, rng: np.random.Generator
+    direct: DirectView, scene: Scene, rim: float, rng: np.random.Generator, dips: np.ndarray = DIPS
 ) -> tuple[DirectView | None, Material]:
     """The backdrop, if it is real, and a material with which the reflections are as bright. Where the material is
     given, or is a clear coat, the backdrop is scaled instead."""
@@ -50,5 +50,5 @@ def match_backdrop(
     for _ in range(3 if material.source != "given" and material.reflectance.max() > CLEAR_COAT else 0):
         reflectance = (material.reflectance * excess(material)).clip(DARKEST, 1).astype(np.float32)
         material = replace(material, reflectance=reflectance, source="backdrop")
-        material = min((replace(material, dip=float(dip)) for dip in DIPS), key=scatter)
+        material = min((replace(material, dip=float(dip)) for dip in dips), key=scatter)
     return replace(direct, atlas=direct.atlas * np.append(excess(material), 1).astype(np.float32)), material

@@ -49,7 +49,7 @@ def fuse_ball(capture: BallCapture, settings: Settings, progress: Progress) -> O
             scene = on_table(replace(scene, frames=frames, surroundings=FAR), table, max(rims), rng)
         frames, surroundings = scene.frames, scene.surroundings
         if backdrop := view_backdrop(frames, surroundings):
-            backdrop, material = match_backdrop(backdrop, scene, min(capture.spans), rng)
+            backdrop, material = match_backdrop(backdrop, scene, min(capture.spans), rng, np.array([STEEL_DIP]))
     with progress.stage("fuse"):
         surfels = seed_surfels(scene.surface, SURFEL_SPACING, material, rng)
         reflector = Reflector(surfels.to(settings.device), scene.surface, surroundings, material.dip)

@@ -21,7 +21,7 @@ PITCHES, ROLLS = np.radians(np.arange(-40, 41, 5)), np.radians([-5, 0, 5])  # by
 NEAR = 0.2  # inverse depth; the table is taken to reach five radii
 WIDEST_FOOTPRINT = 0.1  # radians
 FEWEST = 40  # nodes that both kinds of ray reach
-LEAST_CORRELATION = (0.3, 0.6)  # of a first guess, and of the best plane
+LEAST_CORRELATION = (0.5, 0.65)  # of a first guess, and of the best plane; chance gives 0.4, and a table 0.9
 EDGE_SIZE, EDGE_ROUNDS = 32, 2
 
 
@@ -75,5 +75,8 @@ def _correlation(lines: Sightlines, plane: np.ndarray) -> float:
     while coarse.shape[1] > SIZES[0] + 1:
         coarse = cubemap.halved(coarse)
     detail = (means - cubemap.enlarged(coarse / (coarse[..., 3:] + 1e-9), SIZES[1])[..., :2]).reshape(-1, 2)
+    if weights.any():  # with the same contrast everywhere, or one edge, such as the horizon, would fit some plane
+        usual = np.quantile(np.abs(detail).mean(1), 0.5, weights=weights.ravel(), method="inverted_cdf")
+        detail = np.tanh(detail / (usual + 1e-6))
     products = detail.T @ (weights.reshape(-1, 1) * detail)
     return float(products[0, 1] / (np.trace(products) / 2 + 1e-9) * min(weights.sum() / (3 * FEWEST), 1))
