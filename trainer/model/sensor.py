@@ -21,7 +21,7 @@ POSE = Prior(sigma=(0.005, 0.01), evidence=0.07)  # radians and object radii
 ZOOM = Prior(sigma=(0.03,), evidence=0.002, coarsest_map=16)  # log focal length; outlines alone get it wrong
 DISTORTION = Prior(sigma=(0.2,), evidence=0.05, coarsest_map=16)  # k1; on short arcs, errors of shape mimic it
 EXPOSURE = Prior(sigma=(0.5,), evidence=0.2)  # log gain; the bar is high, since edges in the map mimic exposure
-ROLLING = Prior(sigma=(0.01,), evidence=0.03, coarsest_map=32)  # radians of turn for each radian that is read out
+ROLLING = Prior(sigma=(0.01,), evidence=0.01, coarsest_map=32)  # radians of turn for each radian that is read out
 VIGNETTING = Prior(sigma=(1.0,), evidence=0.02, coarsest_map=32, is_positive=True)  # log gain over a squared tangent
 SHOULDER = Prior(evidence=0.01)
 FOLD = -0.14  # k1 times a pixel's squared radius; at -4/27 the lens folds the image back on itself

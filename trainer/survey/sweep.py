@@ -17,7 +17,7 @@ from ..model.surroundings import CREW, FAR, GROUND, SHELL, Surroundings, exit_di
 
 PARTS = 3  # of the camera's path
 SORTED = 16  # cells along a cube face; rays are in their order, so that the maps stay in the cache
-ERRORS = (0.03, 0.6)  # of compressed colours: one that is as good as none, and one that is as bad as any
+ERRORS = (0.015, 0.6)  # of compressed colours: one that is as good as none, and one that is as bad as any
 GRAZING = 0.8  # squared sine between a ray and a sphere's radius, beyond which it does not count as meeting it
 
 
