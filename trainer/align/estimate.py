@@ -81,6 +81,11 @@ class Estimate:
             frames, surface, material, sensor.blocks(frames) | depths.blocks() | material_blocks(), _groups(frames)
         )
 
+    def with_solved_poses(self) -> Estimate:
+        """Poses that PanoLess found are never exact, so they are always free. Their world may be turned."""
+        pose = replace(self.blocks["pose"], prior=replace(sensor.POSE, evidence=0))
+        return replace(self, blocks=self.blocks | {"pose": pose}, has_own_world=False)
+
     @cached_property
     def scene(self) -> Scene:
         """In the working frame as it has grown with the zoom."""

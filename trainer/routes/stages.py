@@ -77,7 +77,7 @@ def ours(frames: list[Frame], has_own_world: bool, settings: Settings, progress:
         if ground and not has_own_world:
             frames, ground = levelled_frames(frames, ground)
         estimate = schedule.start(frames, Material.named(settings.reflectance), ground, preset.align, rng)
-        estimate = replace(estimate, has_own_world=has_own_world)
+        estimate = estimate if has_own_world else estimate.with_solved_poses()
     with progress.stage("align"):
         looks_matte = examine(estimate, rng.spawn(1)[0]).is_matte
         estimate = schedule.align(estimate, looks_matte, preset.align, rng, progress.advance)
